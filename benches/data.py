@@ -1,0 +1,109 @@
+"""Benchmark inputs: files from the data folder, and generated sets that run anywhere."""
+
+import gzip
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.datasets import make_classification, make_friedman1
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import scale
+
+Data = tuple[Any, np.ndarray]
+Loader = Callable[[Path], Data]
+MOST_TEST_ROWS = 10_000
+
+
+def table(name: str, prepare: Callable[[Any], Any] = lambda X: X) -> Loader:
+    """A dense or CSR `.npz` file, as float64."""
+
+    def load(folder: Path) -> Data:
+        file = np.load(folder / f"{name}.npz")
+        if "X" in file:
+            return prepare(file["X"].astype(float)), file["y"]
+        parts = (file["data"].astype(float), file["indices"], file["indptr"])
+        return prepare(sp.csr_matrix(parts, shape=tuple(file["shape"]))), file["y"]
+
+    return load
+
+
+def regression(name: str) -> Loader:
+    """A table with its columns and its target standardised."""
+
+    def load(folder: Path) -> Data:
+        X, y = table(name, scale)(folder)
+        return X, scale(y.astype(float))
+
+    return load
+
+
+def strings(name: str) -> Loader:
+    """A file of `label<TAB>text` lines."""
+
+    def load(folder: Path) -> Data:
+        with gzip.open(folder / f"{name}.tsv.gz", "rt", encoding="utf-8", newline="\n") as file:
+            labels, texts = zip(*(line.rstrip("\n").split("\t", 1) for line in file), strict=True)
+        return np.array(texts, dtype=object), np.unique(labels, return_inverse=True)[1]
+
+    return load
+
+
+def tfidf(name: str, *, binary: bool = False, **options: Any) -> Loader:
+    """Sublinear TF-IDF of a text file; `binary` sets even classes against odd ones."""
+
+    def load(folder: Path) -> Data:
+        texts, y = strings(name)(folder)
+        X = TfidfVectorizer(sublinear_tf=True, **options).fit_transform(texts)
+        return X.sorted_indices(), y % 2 if binary else y
+
+    return load
+
+
+def pixels(X: np.ndarray) -> np.ndarray:
+    return X / 255
+
+
+def cell_histograms(X: np.ndarray) -> np.ndarray:
+    """Eight grey levels counted in each of 4 x 4 cells of a 28 x 28 image."""
+    levels = (X.astype(np.uint8) // 32).reshape(-1, 4, 7, 4, 7)
+    counts = [(levels == level).sum(axis=(2, 4)) for level in range(8)]
+    return np.stack(counts, axis=-1).reshape(len(X), -1) / 784
+
+
+def checkerboard(rows: int) -> Data:
+    """A 4 x 4 board whose points are jittered after they are labelled."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 4, size=(rows, 2))
+    y = X.astype(int).sum(axis=1) % 2
+    return X + rng.normal(scale=0.03, size=X.shape), y
+
+
+def clusters(rows: int, columns: int, classes: int = 2) -> Loader:
+    def load(_: Path) -> Data:
+        X, y = make_classification(
+            rows,
+            columns,
+            n_informative=min(columns, 15),
+            n_redundant=0,
+            n_classes=classes,
+            n_clusters_per_class=min(2, 2**columns // classes),
+            random_state=0,
+        )
+        return scale(X), y
+
+    return load
+
+
+def friedman(rows: int) -> Data:
+    X, y = make_friedman1(rows, noise=1.0, random_state=0)
+    return scale(X), scale(y)
+
+
+def split(data: Data, rows: int) -> tuple[Any, np.ndarray, Any, np.ndarray]:
+    """Shuffle, then give the training rows and up to 10,000 of the rest."""
+    X, y = data
+    order = np.random.default_rng(0).permutation(len(y))
+    train, test = order[:rows], order[rows : rows + MOST_TEST_ROWS]
+    return X[train], y[train], X[test], y[test]

@@ -1,0 +1,53 @@
+"""Time one library on one job, in this process: `measure.py JOB LIBRARY DATA_FILE [--fast]`."""
+
+import json
+import pickle
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from jobs import JOBS
+from peers import build
+from quality import kkt_gap, primal_objective
+
+# Every library's call is repeated until this much time is spent, or five times.
+REPEAT_SECONDS = 1.5
+
+
+def best_time(call: Callable[[], Any]) -> float:
+    times: list[float] = []
+    while len(times) < 5 and sum(times) < REPEAT_SECONDS:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def measure(name: str, library: str, path: str, check: bool) -> dict[str, Any]:
+    job = JOBS[name]
+    try:
+        model = build(library, job)
+    except ImportError:
+        return {"absent": True}
+    if model is None:
+        return {}
+    with open(path, "rb") as file:
+        X, y, X_test, _ = pickle.load(file)
+    given = X.astype(np.float32) if library == "intelex32" else X
+    result = {"fit": best_time(lambda: model.fit(given, y))}
+    if hasattr(model, "predict") and library != "intelex32":
+        result["predict"] = best_time(lambda: model.predict(X_test))
+    if check and job.estimator.startswith("Linear"):
+        result["quality"] = primal_objective(model, job, X, y)
+    elif check and hasattr(model, "dual_coef_") and not job.estimator.endswith("CV"):
+        result["quality"] = kkt_gap(model, job, X, y)
+    return result
+
+
+if __name__ == "__main__":
+    if not sys.argv[2].startswith("oxsvm"):
+        warnings.simplefilter("ignore")
+    print(json.dumps(measure(*sys.argv[1:4], check="--fast" not in sys.argv)))

@@ -1,0 +1,108 @@
+"""Time oxsvm beside its peers, each library in a process of its own, and print the tables."""
+
+import argparse
+import json
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+from data import split
+from jobs import GROUPS, JOBS
+
+HERE = Path(__file__).parent
+RESULTS = HERE / "results"
+Results = dict[str, dict[str, Any]]
+
+
+def run_job(name: str, folder: Path, libraries: list[str], fast: bool) -> Results | None:
+    """Measure `libraries`, and return that with the stored results of the others."""
+    job, prepared, stored = JOBS[name], RESULTS / f"{name}.pickle", RESULTS / f"{name}.json"
+    if not prepared.exists():
+        try:
+            prepared.write_bytes(pickle.dumps(split(job.load(folder), job.rows)))
+        except FileNotFoundError as error:
+            print(f"{name}: skipped, {Path(error.filename).name} is missing", file=sys.stderr)
+            return None
+    results: Results = json.loads(stored.read_text()) if stored.exists() else {}
+    env = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
+    for library in libraries:
+        command = [sys.executable, HERE / "measure.py", name, library, prepared]
+        run = subprocess.run(command + ["--fast"] * fast, stdout=subprocess.PIPE, env=env)
+        results[library] = {"failed": True}
+        if run.returncode == 0:
+            results[library] = json.loads(run.stdout.splitlines()[-1])
+    stored.write_text(json.dumps(results))
+    return results
+
+
+def compare(results: Results, what: str) -> tuple[str | None, float | None]:
+    """The fastest peer at `what`, and its time over ours."""
+    peers = [name for name, result in results.items() if name != "oxsvm" and what in result]
+    peer = min(peers, key=lambda name: results[name][what], default=None)
+    ours = results.get("oxsvm", {}).get(what)
+    return peer, results[peer][what] / ours if peer and ours else None
+
+
+def show(value: float | None, form: str = ".3g") -> str:
+    return "-" if value is None else format(value, form)
+
+
+def report(group: str, jobs: dict[str, Results]) -> None:
+    print(f"\n### {group}\n")
+    print("| Job | Fit, s | Fastest peer, s | Ratio | Quality | Peer's | Predict, s | Peer | Ratio |")
+    print("|---" * 9 + "|")
+    for name, results in jobs.items():
+        ours, (peer, ratio) = results.get("oxsvm", {}), compare(results, "fit")
+        predictor, predict_ratio = compare(results, "predict")
+        theirs = results.get(peer or "", {})
+        quality, form = theirs.get("quality"), ".1e"
+        if JOBS[name].estimator.startswith("Linear"):
+            others = [r for library, r in results.items() if library != "oxsvm" and "quality" in r]
+            quality, form = min((r["quality"] for r in others), default=None), ".7g"
+        cells = [name, show(ours.get("fit")), f"{show(theirs.get('fit'))} {peer or ''}"]
+        cells += [show(ratio, ".1f"), show(ours.get("quality"), form), show(quality, form)]
+        cells += [show(ours.get("predict")), show(results.get(predictor or "", {}).get("predict"))]
+        print("| " + " | ".join([*cells, show(predict_ratio, ".1f")]) + " |")
+    print()
+    for what in ("fit", "predict"):
+        if ratios := [ratio for job in jobs.values() if (ratio := compare(job, what)[1])]:
+            print(f"{what}: geometric mean {geometric_mean(ratios):.1f}x, worst {min(ratios):.1f}x")
+    for state in ("absent", "failed"):
+        if names := {lib for job in jobs.values() for lib, r in job.items() if state in r}:
+            print(f"{state}: {', '.join(sorted(names))}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"jobs, or groups: {', '.join(GROUPS)}")
+    parser.add_argument("--data", type=Path, default=Path("data"), help="folder of data files")
+    parser.add_argument(
+        "--only",
+        choices=["oxsvm", "peers", "report"],
+        help="time only this side, or nothing, and take the rest from the last run",
+    )
+    parser.add_argument("--fast", action="store_true", help="skip the quality check")
+    args = parser.parse_args()
+    if unknown := set(args.names) - set(GROUPS) - set(JOBS):
+        parser.error(f"no such job or group: {', '.join(sorted(unknown))}")
+    RESULTS.mkdir(exist_ok=True)
+    for group, jobs in GROUPS.items():
+        done = {}
+        for name, job in jobs.items():
+            if args.names and not {group, name} & set(args.names):
+                continue
+            sides = {"oxsvm": ["oxsvm"], "peers": list(job.peers), "report": []}
+            libraries = sides[args.only] if args.only else ["oxsvm", *job.peers]
+            if results := run_job(name, args.data, libraries, args.fast):
+                done[name] = results
+        if done:
+            report(group, done)
+            sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,187 @@
+"""SVC and NuSVC."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+
+from . import _targets
+from ._docs import KERNEL_ATTRIBUTES, document
+from ._kernel import BaseKernel
+from ._kernel_svm import Formulation, KernelSVM, TrainingSet
+from ._types import Floats
+
+_ATTRIBUTES = {
+    "classes_": ("ndarray", "The sorted labels of the classes that had weight."),
+    "class_weight_": ("ndarray", "Each class's factor."),
+    **KERNEL_ATTRIBUTES,
+    "probA_, probB_": ("ndarray", "Each pair's Platt parameters. Empty without `probability`."),
+}
+
+
+def _has_probability(estimator: "KernelClassifier") -> bool:
+    if not estimator.probability:
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
+class KernelClassifier(ClassifierMixin, KernelSVM):
+    probability: bool
+    class_weight: Any
+    decision_function_shape: str
+    break_ties: bool
+    random_state: Any
+
+    def _encode_targets(self, y: Any, rows: int) -> _targets.Labels:
+        return _targets.encode_labels(y, rows, type(self).__name__)
+
+    def _training_set(self, targets: _targets.Labels, weights: Floats) -> TrainingSet:
+        classes = _targets.weigh_classes(targets, weights, self.class_weight)
+        self._check_classes(classes)
+        self.classes_, self.class_weight_ = classes.labels, classes.factors
+        return TrainingSet(classes.members, classes.weights)
+
+    def _check_classes(self, classes: _targets.Classes) -> None:
+        _targets.require_two_classes(len(classes.labels))
+
+    def _calibration_seed(self) -> int | None:
+        if not self.probability:
+            return None
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _adopt(self, fitted: dict[str, Any], kernel: BaseKernel, samples: Any) -> None:
+        super()._adopt(fitted, kernel, samples)
+        self.probA_, self.probB_ = fitted["sigmoids"][::2].copy(), fitted["sigmoids"][1::2].copy()
+
+    def decision_function(self, X: Any) -> Floats:
+        """Score each sample.
+
+        Returns
+        -------
+        ndarray
+            For two classes, shape (n_samples,), positive for `classes_[1]`. For more, a column for
+            each class ("ovr"), or for each pair, positive for its earlier class ("ovo").
+        """
+        self._check_fitted()
+        if len(self.classes_) == 2:
+            return self._evaluate(X, "pairs")[:, 0]
+        return self._evaluate(X, "votes" if self.decision_function_shape == "ovr" else "pairs")
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The class of each sample, by the votes of the class pairs."""
+        self._check_fitted()
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        if len(self.classes_) == 2:
+            winners = self._evaluate(X, "pairs")[:, 0] >= 0
+        elif self.break_ties:
+            winners = self._evaluate(X, "votes").argmax(axis=1)
+        else:
+            winners = self._evaluate(X, "winner")[:, 0]
+        return self.classes_[winners.astype(np.intp)]
+
+    @available_if(_has_probability)
+    def predict_proba(self, X: Any) -> Floats:
+        """Each sample's probability of each of `classes_`. Needs `probability=True`."""
+        self._check_fitted()
+        if len(self.probA_) == 0:
+            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+        # The parameters are LIBSVM's, whose score for two classes is the negative of ours.
+        slopes = -self.probA_ if len(self.classes_) == 2 else self.probA_
+        sigmoids = np.column_stack([slopes, self.probB_]).astype(np.float64).ravel()
+        return self._evaluate(X, "probabilities", sigmoids)
+
+    @available_if(_has_probability)
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of `predict_proba`."""
+        logarithms: Floats = np.log(self.predict_proba(X))
+        return logarithms
+
+
+@document(_ATTRIBUTES, C=("float", "The cost of margin violations. `np.inf` is a hard margin."))
+class SVC(KernelClassifier):
+    """C-support vector classification. Several classes are fitted one against one."""
+
+    C: float
+    loss: str
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        loss: str = "hinge",
+        max_time: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def _formulation(self) -> Formulation:
+        return Formulation(self.loss, c=self.C)
+
+
+@document(_ATTRIBUTES)
+class NuSVC(KernelClassifier):
+    """Support vector classification in which `nu` sets the share of support vectors."""
+
+    nu: float
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def _formulation(self) -> Formulation:
+        return Formulation("nu_svc", nu=self.nu)
+
+    def _check_classes(self, classes: _targets.Classes) -> None:
+        _targets.require_two_classes(len(classes.labels), ", so the specified nu is infeasible")
+        totals = np.array([classes.weights[members].sum() for members in classes.members])
+        largest = 2 * totals.min() / (totals.min() + totals.max())
+        if self.nu > largest * (1 + 1e-12):
+            light, heavy = classes.labels[[totals.argmin(), totals.argmax()]].tolist()
+            # Rounded down, so that the figure given is itself feasible.
+            digits = 10.0 ** (5 - np.floor(np.log10(largest)))
+            raise ValueError(
+                f"The specified nu is infeasible: class {light!r} has weight {totals.min():g} "
+                f"against {totals.max():g} for class {heavy!r}, so the largest feasible nu is "
+                f"{np.floor(largest * (1 + 1e-13) * digits) / digits:g}. Lower nu, or pass "
+                "class_weight='balanced'."
+            )

@@ -1,0 +1,119 @@
+"""Numeric input: validated once, then borrowed by the core. The caller's data is never changed."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import config_context, get_config
+from sklearn.utils import assert_all_finite, check_array
+from sklearn.utils.validation import validate_data
+
+from . import _native
+from ._types import Matrix
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+# Samples and columns are numbered in 32 bits, and `support_` is signed.
+MOST_ROWS_OR_COLUMNS = 2**31 - 1
+
+
+def validate(X: Any, estimator: Any = None, *, reset: bool = False) -> Matrix:
+    """`X` as a finite, contiguous float array or canonical CSR matrix, copied only if need be.
+
+    With an `estimator`, its features are recorded if `reset`, and checked otherwise.
+    """
+    sparse = type(X) is not np.ndarray and sp.issparse(X)
+    if sparse:
+        X = _canonical_csr(X)
+    if not _is_plain(X, sparse, estimator, reset):
+        X = _convert(X, estimator, reset)
+        sparse = sp.issparse(X)
+        X = _canonical_csr(X) if sparse else X
+    elif reset:
+        estimator.n_features_in_ = X.shape[1]
+    if max(X.shape) > MOST_ROWS_OR_COLUMNS:
+        raise ValueError(f"X may have at most {MOST_ROWS_OR_COLUMNS} rows or columns: {X.shape}.")
+    if not sparse and not (X.flags.forc and X.flags.aligned):
+        X = np.array(X, order="C")
+    values = _packed(X.data[: X.indptr[-1]]) if sparse else X
+    if not _native.all_finite(values):
+        with config_context(assume_finite=False), np.errstate(all="ignore"):
+            name = None if estimator is None else type(estimator).__name__
+            assert_all_finite(values, estimator_name=name, input_name="X")
+    return X
+
+
+def _is_plain(X: Any, sparse: bool, estimator: Any, reset: bool) -> bool:
+    """Whether scikit-learn's validation, which is most of a small call, would pass X unchanged."""
+    if not (sparse or type(X) is np.ndarray) or X.dtype not in _FLOATS:
+        return False
+    if X.ndim != 2 or 0 in X.shape:
+        return False
+    known = vars(estimator) if estimator is not None else {}
+    width = X.shape[1]
+    return "feature_names_in_" not in known and (
+        reset or known.get("n_features_in_", width) == width
+    )
+
+
+def _convert(X: Any, estimator: Any, reset: bool) -> Matrix:
+    dtype = getattr(X, "dtype", None)
+    small = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.itemsize <= 2
+    options = {
+        "accept_sparse": "csr",
+        "dtype": np.float32 if small else list(_FLOATS),
+        "ensure_all_finite": False,
+    }
+    try:
+        if estimator is None:
+            return check_array(X, input_name="X", **options)
+        return validate_data(estimator, X, reset=reset, **options)
+    except ValueError as error:
+        if "could not convert string" not in str(error):
+            raise
+        raise ValueError(
+            f"X holds strings, but this model takes numbers ({error}). Encode them, or use a "
+            "string kernel such as Kernel('spectrum')."
+        ) from None
+
+
+def _packed(array: Any) -> Any:
+    return array if array.flags.c_contiguous and array.flags.aligned else np.array(array)
+
+
+def _indices(array: Any) -> Any:
+    return _packed(array if array.dtype in (np.int32, np.int64) else array.astype(np.int64))
+
+
+def _canonical_csr(X: Any) -> Matrix:
+    """Checks the indices before SciPy's own routines, which trust them, can run."""
+    if X.ndim != 2:
+        return X
+    if X.format == "coo":
+        X = type(X)((X.data, (X.row, X.col)), shape=X.shape)
+    elif X.format == "csc":
+        _native.is_canonical(_indices(X.indices), _indices(X.indptr), X.data.size, X.shape[::-1])
+    elif X.format == "bsr":
+        X = X.copy()
+        X.check_format()
+    X = X.tocsr()
+    if not _native.is_canonical(_indices(X.indices), _indices(X.indptr), X.data.size, X.shape):
+        X = sp.csr_array((X.data, X.indices, X.indptr), shape=X.shape, copy=True)
+        X.sum_duplicates()
+    return X
+
+
+def to_native(X: Matrix) -> Any:
+    """The form in which the core takes a validated matrix."""
+    if isinstance(X, np.ndarray):
+        return X
+    return _packed(X.data), _indices(X.indices), _indices(X.indptr), X.shape
+
+
+def to_csr(source: Any, shape: tuple[int, int] | None = None) -> Matrix:
+    """A CSR matrix of the class that scikit-learn is configured to return."""
+    kind = sp.csr_array if get_config().get("sparse_interface") == "sparray" else sp.csr_matrix
+    return kind(source, shape=shape)
+
+
+def to_dense(array: Any) -> Any:
+    return array.toarray() if sp.issparse(array) else np.asarray(array)

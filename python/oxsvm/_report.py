@@ -1,0 +1,80 @@
+"""Tells the user how a fit is going, and why one fell short."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning
+
+from ._types import Control
+
+# A column this many times wider than the typical one swamps it in any dot product.
+_LOPSIDED = 100.0
+
+
+@contextmanager
+def supervision(estimator: Any, seconds: float | None) -> Iterator[Control]:
+    """The core's threads and time limit, with a progress bar if the estimator is verbose."""
+    if not estimator.verbose:
+        yield estimator.n_jobs, seconds, None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(desc=type(estimator).__name__, total=1, unit="problem", miniters=0) as bar:
+
+        def report(solved: int, problems: int, gap: float) -> None:
+            bar.total = max(problems, 1)
+            bar.set_postfix_str(f"gap={gap:.2e}, tol={estimator.tol:g}", refresh=False)
+            bar.update(solved - bar.n)
+
+        yield estimator.n_jobs, seconds, report
+
+
+def warn_unless_converged(estimator: Any, stop: str, gap: float, X: Any) -> None:
+    """`X` is the training matrix, or None if the samples are not features."""
+    if stop == "converged":
+        return
+    shortfall = f"with a gap of {gap:.3g}, where tol={estimator.tol:g}"
+    if stop == "stalled":
+        message = f"The solver cannot converge, and stopped {shortfall}. "
+        message += _scale_advice(X) or _general_advice(estimator)
+    else:
+        message = f"Solver terminated early ({stop}={getattr(estimator, stop)}) {shortfall}. "
+        message += _scale_advice(X) or f"Raise {stop}, or lower C."
+    if stop == "stalled" and getattr(estimator, "C", 0) == math.inf:
+        message += " With C=inf there is no solution unless the data are separable: use a finite C."
+    warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def _general_advice(estimator: Any) -> str:
+    if estimator.tol < 1e-9:
+        return "Rounding error is probably larger than tol: raise it."
+    return (
+        "The problem's scale is probably beyond float64: scale the features, or lower C, gamma "
+        "or degree."
+    )
+
+
+def _scale_advice(X: Any) -> str:
+    if X is None:
+        return ""
+    sample = X[:: max(1, X.shape[0] // 1000)]
+    if sp.issparse(sample):
+        columns = np.unique(sample.indices)
+        sizes = np.zeros(len(columns))
+        np.maximum.at(sizes, np.searchsorted(columns, sample.indices), abs(sample.data))
+    else:
+        columns, sizes = np.arange(X.shape[1]), abs(sample).max(axis=0)
+    if not sizes.any():
+        return ""
+    typical = min(np.quantile(sizes[sizes > 0], 0.5, method="lower"), _LOPSIDED)
+    if sizes.max() < _LOPSIDED * typical:
+        return ""
+    return (
+        f"The likely cause is column {columns[sizes.argmax()]}, whose values reach "
+        f"{sizes.max():.3g}: scale the features, with StandardScaler for example."
+    )

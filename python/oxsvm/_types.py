@@ -1,0 +1,16 @@
+"""Type aliases."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Numbers: TypeAlias = NDArray[np.uint32]
+"""Sample numbers, as the core takes them."""
+Matrix: TypeAlias = Any
+"""A validated matrix: a contiguous float array, or canonical CSR."""
+BlockFunction: TypeAlias = Callable[..., Any]
+Control: TypeAlias = tuple[int | None, float | None, Callable[[int, int, float], None] | None]
+"""`n_jobs`, a time limit, and a function to tell of progress."""

@@ -1,0 +1,170 @@
+//! Borrows NumPy arrays as the core's views, and checks their contents.
+
+use numpy::ndarray::IxDyn;
+use numpy::prelude::*;
+use numpy::{Element, PyArray, PyReadonlyArray1, PyReadonlyArrayDyn};
+use oxsvm_core::statistics;
+use oxsvm_plugin::{Indices, Layout, Matrix, Values};
+use oxsvm_simd::vectorized;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::call::Control;
+
+/// An array of one of two types.
+pub enum Either<'py, A: Element, B: Element> {
+    First(PyReadonlyArrayDyn<'py, A>),
+    Second(PyReadonlyArrayDyn<'py, B>),
+}
+
+impl<'py, A: Element, B: Element> FromPyObject<'_, 'py> for Either<'py, A, B> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(match object.cast::<PyArray<A, IxDyn>>() {
+            Ok(array) => Self::First(array.try_readonly()?),
+            Err(_) => Self::Second(object.cast::<PyArray<B, IxDyn>>()?.try_readonly()?),
+        })
+    }
+}
+
+type Floats<'py> = Either<'py, f64, f32>;
+type Integers<'py> = Either<'py, i32, i64>;
+
+impl Floats<'_> {
+    fn view(&self) -> PyResult<Values<'_>> {
+        Ok(match self {
+            Self::First(array) => Values::Double(array.as_slice()?.into()),
+            Self::Second(array) => Values::Single(array.as_slice()?.into()),
+        })
+    }
+}
+
+impl Integers<'_> {
+    fn view(&self) -> PyResult<Indices<'_>> {
+        Ok(match self {
+            Self::First(array) => Indices::Narrow(array.as_slice()?.into()),
+            Self::Second(array) => Indices::Wide(array.as_slice()?.into()),
+        })
+    }
+}
+
+/// A contiguous 2-D array, or CSR's `(data, indices, indptr, shape)`.
+pub struct MatrixArg<'py> {
+    values: Floats<'py>,
+    sparse: Option<(Integers<'py>, Integers<'py>)>,
+    shape: (usize, usize),
+    row_major: bool,
+}
+
+impl<'py> FromPyObject<'_, 'py> for MatrixArg<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if object.is_instance_of::<PyTuple>() {
+            let (values, indices, starts, shape) = object.extract()?;
+            return Ok(Self { values, sparse: Some((indices, starts)), shape, row_major: true });
+        }
+        let array = object.cast::<numpy::PyUntypedArray>()?;
+        let &[rows, columns] = array.shape() else {
+            return Err(PyValueError::new_err("Expected a 2-D array."));
+        };
+        Ok(Self {
+            values: object.extract()?,
+            sparse: None,
+            shape: (rows, columns),
+            row_major: array.is_c_contiguous(),
+        })
+    }
+}
+
+impl MatrixArg<'_> {
+    pub fn view(&self) -> PyResult<Matrix<'_>> {
+        let layout = match &self.sparse {
+            Some((indices, starts)) => {
+                Layout::Sparse { starts: starts.view()?, indices: indices.view()? }
+            }
+            None if self.row_major => Layout::RowMajor,
+            None => Layout::ColumnMajor,
+        };
+        Ok(Matrix {
+            rows: self.shape.0,
+            columns: self.shape.1,
+            values: self.values.view()?,
+            layout,
+        })
+    }
+}
+
+#[pyfunction]
+pub fn all_finite(py: Python<'_>, values: Floats) -> PyResult<bool> {
+    let values = values.view()?;
+    Ok(py.detach(|| {
+        vectorized!(_ => match values {
+            Values::Single(values) => values.iter().fold(true, |all, x| all & x.is_finite()),
+            Values::Double(values) => values.iter().fold(true, |all, x| all & x.is_finite()),
+        })
+    }))
+}
+
+/// Whether each compressed row's indices increase. Fails if anything points out of range.
+#[pyfunction]
+pub fn is_canonical(
+    indices: Integers,
+    starts: Integers,
+    entries: usize,
+    shape: (usize, usize),
+) -> PyResult<bool> {
+    let starts: Vec<i64> = match starts.view()? {
+        Indices::Narrow(starts) => starts.iter().map(|&start| start.into()).collect(),
+        Indices::Wide(starts) => starts.to_vec(),
+    };
+    let checked = match indices.view()? {
+        Indices::Narrow(indices) => {
+            check_compressed(&indices[..entries.min(indices.len())], &starts, shape)
+        }
+        Indices::Wide(indices) => {
+            check_compressed(&indices[..entries.min(indices.len())], &starts, shape)
+        }
+    };
+    checked.map_err(|what| PyValueError::new_err(format!("The sparse matrix is damaged: {what}.")))
+}
+
+fn check_compressed<I: Copy + Ord + Default + Into<i64>>(
+    indices: &[I],
+    starts: &[i64],
+    (rows, columns): (usize, usize),
+) -> Result<bool, String> {
+    if starts.len() != rows + 1
+        || starts[0] != 0
+        || !starts.is_sorted()
+        || starts[rows] as usize > indices.len()
+    {
+        return Err("its indptr does not describe its entries".into());
+    }
+    let indices = &indices[..starts[rows] as usize];
+    let next = indices.get(1..).unwrap_or_default();
+    let (least, most, falls) = vectorized!(_ => {
+        let (least, most) = indices.iter().fold((I::default(), I::default()), |(a, b), &i| (a.min(i), b.max(i)));
+        (least.into(), most.into(), indices.iter().zip(next).filter(|(a, b)| a >= b).count())
+    });
+    if !indices.is_empty() && (least < 0 || most as usize >= columns) {
+        let index = if least < 0 { least } else { most };
+        return Err(format!("index {index} is out of range for an axis of size {columns}"));
+    }
+    let row_ends = starts.windows(2).filter(|ends| ends[0] < ends[1]).map(|ends| ends[1] as usize);
+    Ok(falls
+        == row_ends.filter(|&end| end < indices.len() && indices[end - 1] >= indices[end]).count())
+}
+
+#[pyfunction]
+pub fn pooled_moments(
+    py: Python<'_>,
+    matrix: MatrixArg,
+    weights: PyReadonlyArray1<f64>,
+    control: Control,
+) -> PyResult<(f64, f64)> {
+    let (matrix, weights) = (matrix.view()?, weights.as_slice()?);
+    control.run(py, |run| statistics::pooled_moments(&matrix, weights, run))
+}

@@ -1,0 +1,35 @@
+//! `oxsvm._native`: convert, detach from Python, call the core, convert back.
+//!
+//! The Python package validates what users give. `python/oxsvm/_native.pyi` describes this module.
+
+mod arrays;
+mod bundled;
+mod call;
+mod fit;
+mod gram;
+mod linear;
+mod plugin;
+mod predict;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("simd_level", oxsvm_simd::level_name().map_err(PyValueError::new_err)?)?;
+    module.add("bundled", bundled::capsules(module.py())?)?;
+    module.add_class::<plugin::Plugin>()?;
+    module.add_class::<plugin::Instance>()?;
+    module.add_class::<plugin::Prepared>()?;
+    module.add_class::<predict::Predictor>()?;
+    module.add_function(wrap_pyfunction!(arrays::all_finite, module)?)?;
+    module.add_function(wrap_pyfunction!(arrays::is_canonical, module)?)?;
+    module.add_function(wrap_pyfunction!(arrays::pooled_moments, module)?)?;
+    module.add_function(wrap_pyfunction!(call::thread_count, module)?)?;
+    module.add_function(wrap_pyfunction!(fit::fit, module)?)?;
+    module.add_function(wrap_pyfunction!(gram::fill, module)?)?;
+    module.add_function(wrap_pyfunction!(linear::linear_scores, module)?)?;
+    module.add_function(wrap_pyfunction!(predict::decide, module)?)?;
+    Ok(())
+}

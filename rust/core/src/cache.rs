@@ -1,0 +1,207 @@
+//! The rows of a dear kernel against the active samples, most recently used first to stay.
+//!
+//! Storage is cut into bands of columns. A band's task computes the missing rows and applies all
+//! the steps while they are in the processor's cache.
+
+use oxsvm_simd::{Aligned, Real, add_scaled, prefetch, vectorized};
+
+use crate::Result;
+use crate::error::aligned;
+use crate::kernel::Gram;
+use crate::run::{Run, for_each};
+
+const ABSENT: u32 = u32::MAX;
+/// Columns in a band. A Python function wants larger blocks.
+const BAND: usize = 240;
+const FUNCTION_BAND: usize = 1920;
+/// However small `cache_size` is, this many rows are held.
+const FEWEST_ROWS: usize = 16;
+
+#[derive(Default)]
+pub struct RowCache<T> {
+    values: Aligned<T>,
+    band: usize,
+    capacity: usize,
+    /// By position among the active samples.
+    slot_of: Vec<u32>,
+    /// The position that each slot holds, and when it was last used.
+    slots: Vec<(u32, u64)>,
+    clock: u64,
+}
+
+impl<T: Real> RowCache<T> {
+    /// Empties the cache, and sizes it for rows of `width`.
+    pub fn reset(&mut self, gram: &Gram, width: usize, bytes: usize) -> Result<()> {
+        self.band =
+            if let Gram::Function(_) = gram { FUNCTION_BAND.min(width.max(1)) } else { BAND };
+        let padded = width.max(1).next_multiple_of(self.band);
+        self.capacity = (bytes / size_of::<T>() / padded).min(width).max(FEWEST_ROWS);
+        if self.values.len() < self.capacity * padded {
+            self.values = Aligned::default();
+            self.values = aligned(
+                1,
+                (self.capacity * padded).max(bytes / size_of::<T>()),
+                "the kernel cache",
+            )?;
+        }
+        self.slot_of = vec![ABSENT; width];
+        self.slots.clear();
+        Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.slots.len() == self.capacity
+    }
+
+    #[inline(always)]
+    fn offset(&self, position: u32) -> usize {
+        let position = position as usize;
+        position / self.band * self.band * self.capacity + position % self.band
+    }
+
+    /// Keeps the rows and columns of the increasing `positions`, which become 0, 1, 2 and so on.
+    pub fn retain(&mut self, positions: &[u32]) {
+        let from: Vec<usize> = positions.iter().map(|&position| self.offset(position)).collect();
+        let mut kept: Vec<(u32, u32)> =
+            (0..).zip(positions).map(|(new, &old)| (self.slot_of[old as usize], new)).collect();
+        kept.retain(|&(slot, _)| slot != ABSENT);
+        kept.sort_unstable();
+        let total = self.capacity * self.slot_of.len().next_multiple_of(self.band);
+        // Every value moves towards the start: first within the old shape, then band by band.
+        let mut row = vec![T::default(); positions.len()];
+        self.slot_of = vec![ABSENT; positions.len()];
+        for (slot, &(old, position)) in kept.iter().enumerate() {
+            let values = &self.values[old as usize * self.band..];
+            row.iter_mut().zip(&from).for_each(|(out, &offset)| *out = values[offset]);
+            for (band, piece) in
+                self.values.chunks_mut(self.band * self.capacity).zip(row.chunks(self.band))
+            {
+                band[slot * self.band..][..piece.len()].copy_from_slice(piece);
+            }
+            self.slots[slot] = (position, self.slots[old as usize].1);
+            self.slot_of[position as usize] = slot as u32;
+        }
+        self.slots.truncate(kept.len());
+        let bands = positions.len().div_ceil(self.band).max(1);
+        let capacity = (total / (bands * self.band)).min(positions.len()).max(self.capacity);
+        for band in (1..bands).rev() {
+            let start = band * self.band * self.capacity;
+            self.values
+                .copy_within(start..start + kept.len() * self.band, band * self.band * capacity);
+        }
+        self.capacity = capacity;
+    }
+
+    /// Gives each position a slot. Returns those that did not have one.
+    fn admit(&mut self, positions: impl Iterator<Item = u32>) -> Vec<u32> {
+        self.clock += 1;
+        let mut missing = Vec::new();
+        for position in positions {
+            match self.slot_of[position as usize] {
+                ABSENT => missing.push(position),
+                slot => self.slots[slot as usize].1 = self.clock,
+            }
+        }
+        let mut oldest = Vec::new();
+        if self.slots.len() + missing.len() > self.capacity {
+            oldest.extend(0..self.slots.len());
+            oldest.sort_by_key(|&slot| std::cmp::Reverse(self.slots[slot].1));
+        }
+        for &position in &missing {
+            let slot =
+                if self.is_full() { oldest.pop().expect("a batch fits") } else { self.slots.len() };
+            match self.slots.get_mut(slot) {
+                Some(entry) => {
+                    self.slot_of[std::mem::replace(entry, (position, self.clock)).0 as usize] =
+                        ABSENT
+                }
+                None => self.slots.push((position, self.clock)),
+            }
+            self.slot_of[position as usize] = slot as u32;
+        }
+        missing
+    }
+
+    /// `out[i] += Σ K(samples[i], samples[position]) * factor` over `terms` of distinct positions.
+    pub fn add_product(
+        &mut self,
+        gram: &Gram,
+        samples: &[u32],
+        terms: &[(u32, f64)],
+        out: &mut [f64],
+        run: &Run,
+    ) -> Result<()> {
+        for terms in terms.chunks(self.capacity.min(512)) {
+            let missing = self.admit(terms.iter().map(|term| term.0));
+            let columns =
+                gram.columns::<T>(&Vec::from_iter(missing.iter().map(|&i| samples[i as usize])))?;
+            let (band, slot_of) = (self.band, &self.slot_of);
+            let start = |position: u32| slot_of[position as usize] as usize * band;
+            let cycles =
+                samples.len() as f64 * (terms.len() as f64 + missing.len() as f64 * gram.cost());
+            let tasks = self
+                .values
+                .chunks_mut(band * self.capacity)
+                .zip(samples.chunks(band).zip(out.chunks_mut(band)));
+            for_each(cycles, tasks, |(values, (rows, out))| {
+                if !missing.is_empty() {
+                    gram.sweep(rows, &columns, &mut |tile| {
+                        tile.transpose_to(values, |column| start(missing[column]));
+                        run.check()
+                    })?;
+                }
+                let mut sums = vec![T::default(); out.len()];
+                let line = |term: &(u32, f64)| &values[start(term.0)..][..rows.len()];
+                // Short runs of single-precision sums lose next to nothing.
+                vectorized!(simd => for (index, batch) in terms.chunks(16).enumerate() {
+                    for (i, term) in batch.iter().enumerate() {
+                        terms.get(16 * index + i + 2).map(line).into_iter().for_each(prefetch);
+                        add_scaled(simd, &mut sums, T::of(term.1), line(term));
+                    }
+                    out.iter_mut().zip(&mut sums).for_each(|(out, sum)| *out += std::mem::take(sum).wide());
+                });
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Writes the square block of `positions`, computing only where neither row is cached.
+    pub fn fill(
+        &self,
+        gram: &Gram,
+        samples: &[u32],
+        positions: &[u32],
+        out: &mut [T],
+        run: &Run,
+    ) -> Result<()> {
+        let side = positions.len();
+        let (cached, missing): (Vec<usize>, Vec<usize>) =
+            (0..side).partition(|&i| self.slot_of[positions[i] as usize] != ABSENT);
+        let offsets: Vec<usize> = positions.iter().map(|&position| self.offset(position)).collect();
+        for_each(
+            (4 * side * cached.len()) as f64,
+            out.chunks_mut(32 * side).zip(positions.chunks(32)),
+            |(lines, positions)| {
+                for (line, &position) in lines.chunks_mut(side).zip(positions) {
+                    let slot = self.slot_of[position as usize];
+                    if slot != ABSENT {
+                        let values = &self.values[slot as usize * self.band..];
+                        line.iter_mut()
+                            .zip(&offsets)
+                            .for_each(|(out, &offset)| *out = values[offset]);
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        let rest: Vec<u32> = missing.iter().map(|&i| samples[positions[i] as usize]).collect();
+        let mut fresh = vec![T::default(); rest.len() * rest.len()];
+        gram.fill(&rest, &gram.columns(&rest)?, &mut fresh, run)?;
+        for (&i, fresh) in missing.iter().zip(fresh.chunks(rest.len().max(1))) {
+            cached.iter().for_each(|&j| out[i * side + j] = out[j * side + i]);
+            missing.iter().zip(fresh).for_each(|(&j, &value)| out[i * side + j] = value);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! Fits kernel models: one problem for each pair of classes, gathered into LIBSVM's layout.
+//!
+//! A fit and a cross-validated search are the same call. Each training set is solved for each
+//! formulation in turn, from the last one's solution, and all share one [`Source`].
+
+mod model;
+mod pair;
+
+pub use model::{Coefficients, Fitted};
+use pair::Pair;
+
+use crate::Result;
+use crate::formulation::Formulation;
+use crate::kernel::Gram;
+use crate::run::Run;
+use crate::source::{Demand, Source, Storage};
+
+/// The samples of one fit.
+pub struct TrainingSet<'a> {
+    /// The samples of each class, ascending, all with positive weight. Regression has one class.
+    pub classes: Vec<&'a [u32]>,
+    /// By sample. Classifiers ignore `targets`.
+    pub weights: &'a [f64],
+    pub targets: &'a [f64],
+    /// Samples to score with each fitted model.
+    pub held_out: &'a [u32],
+    pub start: Option<Coefficients<'a>>,
+}
+
+pub struct Options {
+    pub tol: f64,
+    pub shrinking: bool,
+    pub max_updates: u64,
+    pub cache_bytes: f64,
+    /// Seeds the folds of Platt scaling, if that is wanted.
+    pub calibration_seed: Option<u64>,
+}
+
+/// (0, 1), (0, 2), ..., (1, 2), ...; a single class is paired with itself.
+pub fn class_pairs(classes: usize) -> impl Iterator<Item = (usize, usize)> {
+    let single = (classes == 1).then_some((0, 0));
+    (0..classes).flat_map(move |i| (i + 1..classes).map(move |j| (i, j))).chain(single)
+}
+
+/// A model for each of `sets` and, within that, for each of `path`.
+pub fn fit(
+    gram: &Gram,
+    sets: &[TrainingSet],
+    path: &[Formulation],
+    options: &Options,
+    run: &Run,
+) -> Result<Vec<Vec<Fitted>>> {
+    let pairs: Vec<Pair> = sets
+        .iter()
+        .flat_map(|set| class_pairs(set.classes.len()).map(move |classes| Pair { set, classes }))
+        .collect();
+    let samples = samples_by_class(sets);
+    let folds = if options.calibration_seed.is_some() { pair::FOLDS } else { 0 };
+    let demand = Demand {
+        samples: &samples,
+        largest_problem: pairs.iter().map(Pair::len).max().unwrap_or(0),
+        solves_per_sample: sets.iter().map(|set| (set.classes.len() - 1).max(1)).sum::<usize>()
+            * path.len()
+            + folds,
+        cache_bytes: options.cache_bytes,
+        tol: options.tol,
+    };
+    // Pair updates cost about as much as the kernel values again.
+    let values: f64 = pairs.iter().map(|pair| (pair.len() as f64).powi(2)).sum();
+    let solved = run.execute(gram.shareable_cycles(2.0 * values * (path.len() + folds) as f64), || {
+        let mut storage = Storage::default();
+        let t = std::time::Instant::now();
+        let source = Source::new(gram, &demand, &mut storage, run)?;
+        crate::smo::stat(11, t.elapsed().as_secs_f64());
+        let r = run.solve_each(pairs.len(), source.at_once, |workspace, index| {
+            pairs[index].solve(path, options, index as u64, &source, workspace, run)
+        });
+        if crate::knob("STATS", 0.0) > 0.0 {
+            let s = std::mem::take(&mut *crate::smo::STATS.lock().unwrap());
+            eprintln!("total {:.1}ms prep {:.1} fill {:.1} smo {:.1} (newton {:.1}) spread {:.1} wake {:.1} audit {:.1} | Mvals {:.0}+{:.0} rounds {} wakes {} upd {} cost {:.1}", t.elapsed().as_secs_f64()*1e3, s[11]*1e3, s[0]*1e3, s[1]*1e3, s[2]*1e3, s[3]*1e3, s[4]*1e3, s[5]*1e3, s[6]/1e6, s[8]/1e6, s[7], s[9], s[10], gram.cost());
+        }
+        r
+    })?;
+    let mut solved = solved.into_iter();
+    let gather = |set: &TrainingSet| {
+        let pairs: Vec<_> = solved.by_ref().take(class_pairs(set.classes.len()).count()).collect();
+        (0..path.len())
+            .map(|step| Fitted::gather(set, pairs.iter().map(|pair| &pair[step])))
+            .collect()
+    };
+    sets.iter().map(gather).collect()
+}
+
+/// Every sample that the sets use, with each class of the first set in one run.
+fn samples_by_class(sets: &[TrainingSet]) -> Vec<u32> {
+    let mut seen = vec![false; sets[0].weights.len()];
+    let most_classes = sets.iter().map(|set| set.classes.len()).max().unwrap_or(0);
+    let mut samples = Vec::new();
+    let mut add = |lists: &mut dyn Iterator<Item = &[u32]>| {
+        let start = samples.len();
+        samples.extend(
+            lists.flatten().filter(|&&sample| !std::mem::replace(&mut seen[sample as usize], true)),
+        );
+        samples[start..].sort_unstable();
+    };
+    for class in 0..most_classes {
+        add(&mut sets.iter().filter_map(|set| set.classes.get(class).copied()));
+    }
+    add(&mut sets.iter().map(|set| set.held_out));
+    samples
+}

@@ -1,0 +1,103 @@
+//! The five support vector machines, each as a [`Dual`] and a way to read its solution.
+
+use crate::run::Stop;
+use crate::smo::{Dual, Solution, Unit};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Formulation {
+    Svc { c: f64, squared: bool },
+    NuSvc { nu: f64 },
+    Svr { c: f64, epsilon: f64 },
+    NuSvr { c: f64, nu: f64 },
+    OneClass { nu: f64 },
+}
+
+/// A model's score is `scale` * Kβ + `intercept`.
+pub(crate) struct Reading {
+    pub scale: f64,
+    pub intercept: f64,
+}
+
+impl Formulation {
+    pub(crate) fn classifies(self) -> bool {
+        matches!(self, Self::Svc { .. } | Self::NuSvc { .. })
+    }
+
+    /// A classifier's `targets` are ±1. A sample of zero weight cannot move.
+    pub(crate) fn dual(self, targets: &[f64], weights: &[f64]) -> Dual {
+        let n = targets.len();
+        // The bound on one side of zero, for the samples that `allowed` picks by target.
+        let bounds = |c: f64, allowed: fn(f64) -> bool| -> Vec<f64> {
+            (0..n)
+                .map(|i| if weights[i] > 0.0 && allowed(targets[i]) { c * weights[i] } else { 0.0 })
+                .collect()
+        };
+        let (all, positive, negative): (fn(f64) -> bool, fn(f64) -> bool, fn(f64) -> bool) =
+            (|_| true, |y| y > 0.0, |y| y < 0.0);
+        let zeros = || vec![0.0; n];
+        let two_sided =
+            |high: Vec<f64>, low: Vec<f64>| ([zeros(), low].concat(), [high, zeros()].concat());
+        let total: f64 = weights.iter().sum();
+        let base = |(low, high): (Vec<f64>, Vec<f64>)| Dual {
+            target: targets.to_vec(),
+            ridge: vec![],
+            kink: 0.0,
+            low,
+            high,
+            sums: vec![0.0],
+            unit: Unit::Absolute,
+        };
+        match self {
+            Self::Svc { c, squared: false } => base((bounds(-c, negative), bounds(c, positive))),
+            Self::Svc { c, squared: true } => Dual {
+                ridge: weights.iter().map(|&w| if w > 0.0 { 0.5 / (c * w) } else { 0.0 }).collect(),
+                ..base((bounds(f64::NEG_INFINITY, negative), bounds(f64::INFINITY, positive)))
+            },
+            Self::NuSvc { nu } => {
+                let (high, low) = (bounds(1.0, positive), bounds(-1.0, negative));
+                // The caller refuses an infeasible nu, but a calibration fold may still have one.
+                let half = (0.5 * nu * total).min(high.iter().sum()).min(-low.iter().sum::<f64>());
+                Dual {
+                    target: zeros(),
+                    sums: vec![half, -half],
+                    unit: Unit::Margin,
+                    ..base(two_sided(high, low))
+                }
+            }
+            Self::Svr { c, epsilon } => {
+                Dual { kink: epsilon, ..base(two_sided(bounds(c, all), bounds(-c, all))) }
+            }
+            Self::NuSvr { c, nu } => {
+                let half = 0.5 * c * nu * total;
+                Dual { sums: vec![half, -half], ..base(two_sided(bounds(c, all), bounds(-c, all))) }
+            }
+            Self::OneClass { nu } => Dual {
+                target: zeros(),
+                sums: vec![nu * total],
+                unit: Unit::Level,
+                ..base((zeros(), bounds(1.0, all)))
+            },
+        }
+    }
+
+    pub(crate) fn read(self, solution: &Solution) -> Result<Reading> {
+        let [positive, negative] = solution.levels;
+        let (middle, margin) = (0.5 * (positive + negative), 0.5 * (negative - positive));
+        match self {
+            Self::NuSvr { .. } => Ok(Reading { scale: 1.0, intercept: middle }),
+            Self::NuSvc { nu } => {
+                let lost_in_noise = solution.stop == Stop::Stalled && solution.gap > 0.1;
+                if lost_in_noise || (margin == 0.0 && solution.stop <= Stop::Stalled) {
+                    return Err(Error::Invalid(format!(
+                        "NuSVC has no solution at nu={nu}: the margin is zero, because more than that \
+                         share of the samples overlap the other class. Raise nu, or use SVC."
+                    )));
+                }
+                let scale = if margin == 0.0 { 1.0 } else { 1.0 / margin };
+                Ok(Reading { scale, intercept: scale * middle })
+            }
+            _ => Ok(Reading { scale: 1.0, intercept: positive }),
+        }
+    }
+}

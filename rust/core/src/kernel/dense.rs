@@ -1,0 +1,80 @@
+//! The tile for dense rows.
+
+use std::sync::Arc;
+
+use oxsvm_simd::{Aligned, Panels, Real, TILE_ROWS};
+
+use super::formula::PADDING;
+use super::frame::{Frame, Rows};
+use super::{Sink, Tile, Vectors, spans};
+use crate::{Error, Result};
+
+/// Narrow rows come few at a time, so that the tile stays in the first-level cache. Wide ones come
+/// many at a time, so that each panel fetched from further out does more work.
+const NARROW_HEIGHT: usize = 2 * TILE_ROWS;
+const WIDE_HEIGHT: usize = 8 * TILE_ROWS;
+const WIDE: usize = 48;
+
+/// Columns in a tile: a kilobyte of values a row.
+pub(super) fn span<T>() -> usize {
+    1024 / size_of::<T>()
+}
+
+pub(super) struct Columns<T> {
+    frame: Arc<Frame>,
+    panels: Panels<T>,
+    norms: Aligned<T>,
+    count: usize,
+}
+
+impl<T: Real> Columns<T> {
+    pub fn new(frame: Arc<Frame>, source: &Vectors, samples: &[u32]) -> Result<Self> {
+        let count = samples.len();
+        let mut panels =
+            Panels::zeroed(count, frame.width).ok_or(Error::Memory("packed samples"))?;
+        let (mut norms, mut scratch) =
+            (Aligned::zeroed(count.next_multiple_of(PADDING)), Rows::default());
+        for span in spans(count, 32) {
+            let fetched = source.fetch(&frame, &samples[span.clone()], &mut scratch)?;
+            let mut lines = [&[][..]; 32];
+            for i in 0..span.len() {
+                lines[i] = fetched.rows.get(fetched.place(i)).values;
+                norms[span.start + i] = fetched.rows.norms[fetched.place(i)];
+            }
+            panels.set(span.start, &lines[..span.len()]);
+        }
+        Ok(Self { frame, panels, norms, count })
+    }
+
+    pub fn sweep(&self, source: &Vectors, rows: &[u32], sink: Sink<T>) -> Result<()> {
+        let height = if self.frame.width < WIDE { NARROW_HEIGHT } else { WIDE_HEIGHT };
+        let stride = span::<T>();
+        let (mut values, mut scratch) =
+            (Aligned::zeroed(height.min(rows.len()) * stride), Rows::default());
+        for span in spans(rows.len(), height) {
+            let fetched = source.fetch(&self.frame, &rows[span.clone()], &mut scratch)?;
+            let (mut lines, mut norms) = ([&[][..]; WIDE_HEIGHT], [T::default(); WIDE_HEIGHT]);
+            for i in 0..span.len() {
+                lines[i] = fetched.rows.get(fetched.place(i)).values;
+                norms[i] = fetched.rows.norms[fetched.place(i)];
+            }
+            let (lines, norms) = (&lines[..span.len()], &norms[..span.len()]);
+            for columns in spans(self.count, stride) {
+                self.panels.dots(lines, columns.clone(), &mut values, stride);
+                let half_distance = |row: usize, column: usize| {
+                    let pairs = lines[row].iter().zip(self.panels.get(columns.start + column));
+                    0.5 * pairs.map(|(&a, b)| (a - b).wide().powi(2)).sum::<f64>()
+                };
+                let column_norms = (&self.norms[columns.start..], columns.len());
+                self.frame.formula.activate(
+                    (&mut values, stride),
+                    norms,
+                    column_norms,
+                    &half_distance,
+                );
+                sink(Tile { rows: span.clone(), columns, values: &values, stride })?;
+            }
+        }
+        Ok(())
+    }
+}

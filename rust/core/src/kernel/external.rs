@@ -1,0 +1,77 @@
+//! Kernels that the core does not know: native plugins, and the caller's own block function.
+
+use std::sync::Arc;
+
+use oxsvm_plugin::Prepared;
+use oxsvm_simd::Real;
+
+use super::{Sink, Tile, spans};
+use crate::Result;
+
+/// Returns the block for the given rows and columns, row by row.
+pub type BlockFunction = Arc<dyn Fn(&[u32], &[u32]) -> Result<Vec<f64>> + Send + Sync>;
+
+/// Cycles that a value from NumPy code is taken to cost: dear enough to be cached.
+pub(super) const FUNCTION_COST: f64 = 50.0;
+/// Values in a call to a function: enough to hide the interpreter, few enough to stay in cache.
+const FUNCTION_BLOCK: usize = 1 << 18;
+/// Columns in a call to a plugin, and the cycles that a call may take before Ctrl-C is checked.
+const PLUGIN_SPAN: usize = 256;
+const PLUGIN_CYCLES: f64 = 1e8;
+
+pub(super) fn plugin_span(columns: &Prepared) -> usize {
+    ((PLUGIN_CYCLES / columns.cost()).sqrt() as usize).next_multiple_of(16).clamp(16, PLUGIN_SPAN)
+}
+
+pub(super) fn sweep_plugin<T: Real>(
+    data: &Prepared,
+    rows: &[u32],
+    other: &Prepared,
+    samples: &[u32],
+    sink: Sink<T>,
+) -> Result<()> {
+    let width = plugin_span(other);
+    let height = ((PLUGIN_CYCLES / other.cost().max(data.cost())) as usize / width)
+        .clamp(1, 2 * PLUGIN_SPAN);
+    let mut values = Vec::new();
+    for columns in spans(samples.len(), width) {
+        for span in spans(rows.len(), height) {
+            values.resize(span.len() * columns.len(), T::default());
+            let (rows, samples) = (&rows[span.clone()], &samples[columns.clone()]);
+            match T::SINGLE {
+                true => {
+                    data.fill_single(rows, other, samples, bytemuck::cast_slice_mut(&mut values))?
+                }
+                false => data.fill(rows, other, samples, bytemuck::cast_slice_mut(&mut values))?,
+            }
+            sink(Tile {
+                rows: span,
+                columns: columns.clone(),
+                values: &values,
+                stride: samples.len(),
+            })?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn sweep_function<T: Real>(
+    function: &BlockFunction,
+    rows: &[u32],
+    samples: &[u32],
+    sink: Sink<T>,
+) -> Result<()> {
+    for columns in spans(samples.len(), super::SPAN) {
+        for span in spans(rows.len(), FUNCTION_BLOCK / columns.len()) {
+            let block = function(&rows[span.clone()], &samples[columns.clone()])?;
+            let values: Vec<T> = block.into_iter().map(T::of).collect();
+            sink(Tile {
+                rows: span,
+                columns: columns.clone(),
+                values: &values,
+                stride: columns.len(),
+            })?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,201 @@
+//! Converts samples to the form that tiles read: shifted, scaled, and dense or sparse.
+//!
+//! The form follows the values, never the container. A dense array of mostly zeros gets the sparse
+//! tile, and the same values give the same bits from any storage.
+
+use oxsvm_plugin::{Matrix, Row, RowBuffer};
+use oxsvm_simd::{Aligned, Real, SparseRows, dot, vectorized};
+
+use super::Formula;
+use crate::Result;
+use crate::error::aligned;
+use crate::run::for_each;
+
+/// The sparse tile spends about this many times as long on an entry as the dense one.
+const SPARSE_ENTRY_COST: f64 = 2.5;
+/// Its fixed cost, in dense entries.
+const SPARSE_OVERHEAD: f64 = 12.0;
+
+pub(super) struct Frame {
+    pub formula: Formula,
+    pub sparse: bool,
+    /// The columns of a converted row.
+    pub width: usize,
+    /// The cost of a dot product, in dense entries.
+    pub entries: f64,
+    centre: Vec<f64>,
+    /// The columns in which the centre is not zero.
+    shifted: Vec<u32>,
+    /// The original column of each converted one, if they differ.
+    pub kept: Option<Vec<u32>>,
+}
+
+/// Converted rows, each with half its squared norm.
+#[derive(Default)]
+pub(super) struct Rows<T> {
+    dense: Aligned<T>,
+    width: usize,
+    /// Empty if the rows are dense.
+    pub sparse: SparseRows<T>,
+    pub norms: Vec<T>,
+}
+
+impl<T> Rows<T> {
+    #[inline(always)]
+    pub fn get(&self, row: usize) -> Row<'_, T> {
+        if self.sparse.count() == 0 {
+            return Row { indices: None, values: &self.dense[row * self.width..][..self.width] };
+        }
+        let (indices, values) = self.sparse.get(row);
+        Row { indices: Some(indices), values }
+    }
+}
+
+impl Frame {
+    pub fn new(formula: Formula, matrix: &Matrix) -> Self {
+        let kept = matrix.few_used_columns();
+        let width = kept.as_ref().map_or(matrix.columns, Vec::len);
+        let centre = vec![0.0; width];
+        let mut frame =
+            Self { formula, sparse: true, width, entries: 0.0, centre, shifted: vec![], kept };
+        let count = ((matrix.rows / 16).clamp(7, 63) | 1).min(matrix.rows);
+        let sample: Vec<u32> =
+            (0..count).map(|i| ((2 * i + 1) * matrix.rows / (2 * count)) as u32).collect();
+        if formula.allows_shift() {
+            frame.centre_on_medians(matrix, &sample);
+        }
+        let mut rows = Rows::<f32>::default();
+        frame.convert_sparse(matrix, &sample, &mut rows);
+        let entries = rows.sparse.values.len() as f64 / count.max(1) as f64;
+        let sparse_cost = SPARSE_ENTRY_COST * entries + SPARSE_OVERHEAD;
+        frame.sparse = frame.kept.is_some() || sparse_cost < width as f64;
+        frame.entries = if frame.sparse { sparse_cost } else { width as f64 };
+        frame
+    }
+
+    /// The median ignores outliers, and turns a column with one usual value, such as a
+    /// standardised indicator, back into a sparse one.
+    fn centre_on_medians(&mut self, matrix: &Matrix, sample: &[u32]) {
+        let mut buffer = RowBuffer::default();
+        let mut visit_sample = |frame: &Self, visit: &mut dyn FnMut(usize, usize, f64)| {
+            for (i, &row) in sample.iter().enumerate() {
+                matrix.row(row as usize, &mut buffer).for_each(|column, x| {
+                    if let Some(column) = frame.renumber(column).filter(|_| x != 0.0) {
+                        visit(i, column, x);
+                    }
+                });
+            }
+        };
+        let mut counts = vec![0u32; self.width];
+        visit_sample(self, &mut |_, column, _| counts[column] += 1);
+        let mostly_set = |&column: &u32| 2 * counts[column as usize] as usize > sample.len();
+        let candidates: Vec<u32> = (0..self.width as u32).filter(mostly_set).collect();
+        counts.fill(u32::MAX);
+        (0..).zip(&candidates).for_each(|(slot, &column)| counts[column as usize] = slot);
+        let mut values = vec![0.0; candidates.len() * sample.len()];
+        visit_sample(self, &mut |i, column, x| {
+            if counts[column] != u32::MAX {
+                values[counts[column] as usize * sample.len() + i] = x;
+            }
+        });
+        for (&column, values) in candidates.iter().zip(values.chunks_mut(sample.len().max(1))) {
+            self.centre[column as usize] =
+                *values.select_nth_unstable_by(sample.len() / 2, f64::total_cmp).1;
+        }
+        self.shifted = candidates;
+    }
+
+    #[inline(always)]
+    fn renumber(&self, column: usize) -> Option<usize> {
+        self.kept.as_ref().map_or(Some(column), |kept| kept.binary_search(&(column as u32)).ok())
+    }
+
+    pub fn centre(&self) -> &[f64] {
+        &self.centre
+    }
+
+    /// Replaces `out` with the converted `rows` of `matrix`.
+    pub fn convert<T: Real>(&self, matrix: &Matrix, rows: &[u32], out: &mut Rows<T>) -> Result<()> {
+        if self.sparse {
+            self.convert_sparse(matrix, rows, out);
+            return Ok(());
+        }
+        let width = self.width;
+        if out.dense.len() < rows.len() * width {
+            out.dense = aligned(rows.len(), width, "a packed copy of the data")?;
+        }
+        out.width = width;
+        out.norms.resize(rows.len(), T::default());
+        let tasks =
+            rows.chunks(256).zip(out.dense.chunks_mut(256 * width).zip(out.norms.chunks_mut(256)));
+        for_each((rows.len() * width) as f64 / 4.0, tasks, |(rows, (lines, norms))| {
+            let (mut buffer, scale) = (RowBuffer::default(), self.formula.scale());
+            vectorized!(simd => for (i, line) in lines.chunks_exact_mut(width).take(rows.len()).enumerate() {
+                let row = matrix.row(rows[i] as usize, &mut buffer);
+                if row.indices.is_some() {
+                    line.iter_mut().zip(&self.centre).for_each(|(out, c)| *out = T::of((0.0 - c) * scale));
+                    row.for_each(|j, x| line[j] = T::of((x - self.centre[j]) * scale));
+                } else {
+                    for ((out, x), c) in line.iter_mut().zip(row.values).zip(&self.centre) {
+                        *out = T::of((x - c) * scale);
+                    }
+                }
+                norms[i] = dot(simd, line, line) * T::of(0.5);
+            });
+            Ok(())
+        })
+    }
+
+    fn convert_sparse<T: Real>(&self, matrix: &Matrix, rows: &[u32], out: &mut Rows<T>) {
+        let (mut buffer, scale) = (RowBuffer::default(), self.formula.scale());
+        let Rows { sparse: out, norms, .. } = out;
+        out.clear();
+        norms.clear();
+        let (mut indices, mut values) = (Vec::new(), Vec::new());
+        for &row in rows {
+            let row = matrix.row(row as usize, &mut buffer);
+            indices.resize(indices.len().max(row.values.len() + self.shifted.len()), 0);
+            values.resize(indices.len(), 0.0);
+            let mut count = 0;
+            let unseen = self.shift_entries(row, |column, x| {
+                // Written first and kept only if nonzero, so that no branch depends on the data.
+                (indices[count], values[count]) = (column as u32, x);
+                count += usize::from(x != 0.0);
+            });
+            let start = out.values.len();
+            out.features.extend_from_slice(&indices[..count]);
+            out.values.extend(values[..count].iter().map(|x| T::of(x * scale)));
+            let square: f64 = out.values[start..].iter().map(|x| x.wide() * x.wide()).sum();
+            norms.push(T::of(0.5 * (square + unseen * scale * scale)));
+            out.end_row();
+        }
+    }
+
+    /// Visits the entries of `row` less the centre, in column order. Returns the sum of squares of
+    /// those in columns that the frame lacks.
+    #[inline(always)]
+    fn shift_entries(&self, row: Row, mut visit: impl FnMut(usize, f64)) -> f64 {
+        let mut unseen = 0.0;
+        if self.kept.is_none() && self.shifted.is_empty() {
+            row.for_each(visit);
+        } else if self.kept.is_none() && row.indices.is_none() {
+            row.values.iter().zip(&self.centre).enumerate().for_each(|(j, (x, c))| visit(j, x - c));
+        } else {
+            let mut shifted = self.shifted.iter().map(|&column| column as usize).peekable();
+            row.for_each(|column, x| {
+                let Some(column) = self.renumber(column) else {
+                    unseen += x * x;
+                    return;
+                };
+                while let Some(absent) = shifted.next_if(|&other| other <= column) {
+                    if absent < column {
+                        visit(absent, -self.centre[absent]);
+                    }
+                }
+                visit(column, x - self.centre[column]);
+            });
+            shifted.for_each(|absent| visit(absent, -self.centre[absent]));
+        }
+        unseen
+    }
+}

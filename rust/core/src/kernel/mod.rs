@@ -1,0 +1,205 @@
+//! Kernels bound to samples.
+//!
+//! There is one way to get values: pack some samples as [`Columns`], then [`Gram::sweep`] rows past
+//! them, and take each [`Tile`] of values while it is still in the first-level cache. Only this
+//! module knows how samples are stored.
+
+mod blocks;
+mod dense;
+mod external;
+mod formula;
+mod frame;
+mod lookup;
+mod sparse;
+mod vectors;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use external::BlockFunction;
+pub use formula::Formula;
+pub use lookup::Lookup;
+use oxsvm_plugin::Prepared;
+use oxsvm_simd::Real;
+pub use vectors::Vectors;
+
+use crate::{Error, Result};
+
+/// Columns that a function, or the two parts of a combined kernel, are evaluated on at a time.
+const SPAN: usize = 512;
+
+#[derive(Clone, Copy)]
+pub enum Operator {
+    Sum,
+    Product,
+}
+
+/// A kernel together with the samples that its rows stand for.
+pub enum Gram<'a> {
+    Vectors(Vectors<'a>),
+    Plugin(Arc<Prepared>),
+    Function(BlockFunction),
+    Lookup(Lookup<'a>),
+    Constant(f64),
+    Combined(Operator, Box<[Gram<'a>; 2]>),
+}
+
+/// Samples packed to be the columns of blocks. It borrows nothing, so a model can keep it.
+pub struct Columns<T> {
+    samples: Vec<u32>,
+    packed: Packed<T>,
+}
+
+enum Packed<T> {
+    Dense(dense::Columns<T>),
+    Sparse(sparse::Columns<T>),
+    Plugin(Arc<Prepared>),
+    /// The rows' side needs the sample numbers alone.
+    Numbers,
+    Combined(Vec<[Columns<T>; 2]>),
+}
+
+impl<T: Real> Columns<T> {
+    /// Tiles start at multiples of this many columns, and end at one or at the last column.
+    pub fn grain(&self) -> usize {
+        match &self.packed {
+            Packed::Dense(_) => dense::span::<T>(),
+            Packed::Sparse(_) => oxsvm_simd::sparse_span::<T>(),
+            Packed::Plugin(data) => external::plugin_span(data),
+            Packed::Numbers | Packed::Combined(_) => SPAN,
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.samples.len()
+    }
+}
+
+/// Kernel values for a range of the swept rows and a range of the packed columns.
+pub struct Tile<'a, T> {
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    values: &'a [T],
+    stride: usize,
+}
+
+impl<'a, T> Tile<'a, T> {
+    /// The values of one of `self.rows`.
+    #[inline(always)]
+    pub fn line(&self, row: usize) -> &'a [T] {
+        &self.values[(row - self.rows.start) * self.stride..][..self.columns.len()]
+    }
+}
+
+/// Takes tiles. For each row they come in column order, cut at places that the rows do not affect.
+pub type Sink<'a, T> = &'a mut dyn FnMut(Tile<T>) -> Result<()>;
+
+/// `0..len` in pieces of `size`.
+fn spans(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    (0..len).step_by(size).map(move |start| start..len.min(start + size))
+}
+
+impl Gram<'_> {
+    pub fn columns<T: Real>(&self, samples: &[u32]) -> Result<Columns<T>> {
+        let packed = match self {
+            Self::Vectors(vectors) => vectors.pack(samples)?,
+            Self::Plugin(data) => Packed::Plugin(data.clone()),
+            Self::Function(_) | Self::Lookup(_) | Self::Constant(_) => Packed::Numbers,
+            Self::Combined(_, parts) => {
+                let pack = |span| Ok([parts[0].columns(span)?, parts[1].columns(span)?]);
+                Packed::Combined(samples.chunks(SPAN).map(pack).collect::<Result<_>>()?)
+            }
+        };
+        Ok(Columns { samples: samples.to_vec(), packed })
+    }
+
+    /// Gives `sink` the kernel between `rows` of these samples and `columns`, which come from the
+    /// same kernel on these samples or on others.
+    pub fn sweep<T: Real>(&self, rows: &[u32], columns: &Columns<T>, sink: Sink<T>) -> Result<()> {
+        let samples = &columns.samples[..];
+        match (self, &columns.packed) {
+            (Self::Vectors(vectors), Packed::Dense(packed)) => packed.sweep(vectors, rows, sink),
+            (Self::Vectors(vectors), Packed::Sparse(packed)) => packed.sweep(vectors, rows, sink),
+            (Self::Plugin(data), Packed::Plugin(other)) => {
+                external::sweep_plugin(data, rows, other, samples, sink)
+            }
+            (Self::Function(function), _) => {
+                external::sweep_function(function, rows, samples, sink)
+            }
+            (Self::Lookup(lookup), _) => lookup.sweep(rows, samples, sink),
+            (Self::Constant(value), _) => {
+                let values = &vec![T::of(*value); samples.len()];
+                sink(Tile { rows: 0..rows.len(), columns: 0..samples.len(), values, stride: 0 })
+            }
+            (Self::Combined(operator, parts), Packed::Combined(packed)) => {
+                sweep_combined(*operator, parts, rows, packed, sink)
+            }
+            _ => Err(Error::Invalid("The kernel is not the one that was fitted.".into())),
+        }
+    }
+
+    /// Roughly how many cycles a single-precision value takes.
+    pub fn cost(&self) -> f64 {
+        match self {
+            Self::Vectors(vectors) => vectors.cost(),
+            Self::Plugin(data) => data.cost(),
+            Self::Function(_) => external::FUNCTION_COST,
+            Self::Lookup(_) => 1.0,
+            Self::Constant(_) => 0.5,
+            Self::Combined(_, parts) => parts[0].cost() + parts[1].cost(),
+        }
+    }
+
+    /// The cycles that `values` kernel values take, as far as threads can share them.
+    pub fn shareable_cycles(&self, values: f64) -> f64 {
+        if self.calls_back() { 0.0 } else { values * self.cost() }
+    }
+
+    /// Whether it runs the caller's code, which stays on the caller's thread.
+    pub fn calls_back(&self) -> bool {
+        match self {
+            Self::Function(_) => true,
+            Self::Combined(_, parts) => parts.iter().any(Self::calls_back),
+            _ => false,
+        }
+    }
+
+    /// The vectors, if the kernel is their dot product.
+    pub fn linear(&self) -> Option<&Vectors<'_>> {
+        match self {
+            Self::Vectors(vectors) if vectors.formula.is_linear() => Some(vectors),
+            _ => None,
+        }
+    }
+}
+
+fn sweep_combined<T: Real>(
+    operator: Operator,
+    parts: &[Gram; 2],
+    rows: &[u32],
+    packed: &[[Columns<T>; 2]],
+    sink: Sink<T>,
+) -> Result<()> {
+    let mut values = Vec::new();
+    for span in spans(rows.len(), 256) {
+        for (index, [first, second]) in packed.iter().enumerate() {
+            let (rows, stride) = (&rows[span.clone()], first.count());
+            values.resize(rows.len() * stride, T::default());
+            parts[0].write(rows, first, &mut values, stride)?;
+            parts[1].sweep(rows, second, &mut |tile| {
+                for row in tile.rows.clone() {
+                    let pairs =
+                        values[row * stride + tile.columns.start..].iter_mut().zip(tile.line(row));
+                    match operator {
+                        Operator::Sum => pairs.for_each(|(value, &other)| *value += other),
+                        Operator::Product => pairs.for_each(|(value, &other)| *value *= other),
+                    }
+                }
+                Ok(())
+            })?;
+            let columns = index * SPAN..index * SPAN + stride;
+            sink(Tile { rows: span.clone(), columns, values: &values, stride })?;
+        }
+    }
+    Ok(())
+}

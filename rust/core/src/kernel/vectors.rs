@@ -1,0 +1,153 @@
+//! A standard kernel on the rows of a matrix.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use oxsvm_plugin::Matrix;
+use oxsvm_simd::{Real, vectorized};
+
+use super::frame::{Frame, Rows};
+use super::{Formula, Packed, dense, sparse};
+use crate::Result;
+use crate::linear::rows::{add_row, dot_row};
+use crate::run::{Run, for_each};
+
+/// Beyond this roughness, single precision leaves an RBF or sigmoid value under three digits.
+const ROUGHEST_SINGLE: f64 = 1e4;
+
+pub struct Vectors<'a> {
+    pub matrix: Matrix<'a>,
+    pub formula: Formula,
+    frame: OnceLock<Arc<Frame>>,
+    /// The one packed copy, kept for training. Without it rows are converted as they are swept.
+    single: OnceLock<Rows<f32>>,
+}
+
+/// Converted rows and, for each that was asked for, its place among them.
+pub(super) struct Fetched<'a, T> {
+    pub rows: &'a Rows<T>,
+    places: Option<&'a [u32]>,
+}
+
+impl<T> Fetched<'_, T> {
+    #[inline(always)]
+    pub fn place(&self, index: usize) -> usize {
+        self.places.map_or(index, |places| places[index] as usize)
+    }
+}
+
+impl<'a> Vectors<'a> {
+    pub fn new(formula: Formula, matrix: Matrix<'a>) -> Self {
+        Self { matrix, formula, frame: OnceLock::new(), single: OnceLock::new() }
+    }
+
+    fn frame(&self) -> &Arc<Frame> {
+        self.frame.get_or_init(|| Arc::new(Frame::new(self.formula, &self.matrix)))
+    }
+
+    pub(super) fn cost(&self) -> f64 {
+        // Rows that only meet another set's columns never need a frame of their own.
+        let stored = || self.matrix.stored() as f64 / self.matrix.rows.max(1) as f64;
+        0.7 + self.frame.get().map_or_else(stored, |frame| frame.entries) / 16.0
+    }
+
+    /// Readies the rows for training. Returns each one's [`Formula::roughness`], and whether
+    /// single precision can represent the kernel.
+    pub(crate) fn prepare(&self) -> Result<(Vec<f64>, bool)> {
+        let mut rows = Rows::<f32>::default();
+        self.frame().convert(
+            &self.matrix,
+            &Vec::from_iter(0..self.matrix.rows as u32),
+            &mut rows,
+        )?;
+        let roughness: Vec<f64> =
+            rows.norms.iter().map(|&norm| self.formula.roughness(norm.into())).collect();
+        let roughest = roughness.iter().fold(0.0, |a: f64, &b| a.max(b));
+        let bounded = matches!(self.formula, Formula::Rbf { .. } | Formula::Sigmoid { .. });
+        let fits =
+            if bounded { roughest < ROUGHEST_SINGLE } else { (1e-15..1e15).contains(&roughest) };
+        if fits {
+            let _ = self.single.set(rows);
+            return Ok((roughness, true));
+        }
+        let (mut roughness, mut rows) = (Vec::new(), Rows::<f64>::default());
+        for span in Vec::from_iter(0..self.matrix.rows as u32).chunks(256) {
+            self.frame().convert(&self.matrix, span, &mut rows)?;
+            roughness.extend(rows.norms.iter().map(|&norm| self.formula.roughness(norm)));
+        }
+        if bounded {
+            // Far rows get exact distances, and tanh saturates.
+            roughness.iter_mut().for_each(|value| *value = value.min(ROUGHEST_SINGLE));
+        }
+        Ok((roughness, false))
+    }
+
+    pub(super) fn fetch<'b, T: Real>(
+        &'b self,
+        frame: &Frame,
+        rows: &'b [u32],
+        scratch: &'b mut Rows<T>,
+    ) -> Result<Fetched<'b, T>> {
+        if let Some(stored) = self.single.get().and_then(|rows| (rows as &dyn Any).downcast_ref()) {
+            return Ok(Fetched { rows: stored, places: Some(rows) });
+        }
+        frame.convert(&self.matrix, rows, scratch)?;
+        Ok(Fetched { rows: scratch, places: None })
+    }
+
+    pub(super) fn pack<T: Real>(&self, samples: &[u32]) -> Result<Packed<T>> {
+        let frame = self.frame().clone();
+        Ok(match frame.sparse {
+            true => Packed::Sparse(sparse::Columns::new(frame, self, samples)?),
+            false => Packed::Dense(dense::Columns::new(frame, self, samples)?),
+        })
+    }
+
+    /// Σ factor * row over the `terms`, in the frame's columns.
+    fn combine(&self, terms: &[(u32, f64)]) -> Result<Vec<f64>> {
+        let (mut sum, mut rows) = (vec![0.0; self.frame().width], Rows::<f64>::default());
+        for terms in terms.chunks(64) {
+            self.frame().convert(
+                &self.matrix,
+                &Vec::from_iter(terms.iter().map(|term| term.0)),
+                &mut rows,
+            )?;
+            vectorized!(simd => for (i, term) in terms.iter().enumerate() {
+                add_row(simd, &mut sum, term.1, rows.get(i));
+            });
+        }
+        Ok(sum)
+    }
+
+    /// The linear kernel's product with a vector, by way of the weights that the terms add up to.
+    pub(super) fn add_linear_product(
+        &self,
+        rows: &[u32],
+        terms: &[(u32, f64)],
+        out: &mut [f64],
+        run: &Run,
+    ) -> Result<()> {
+        let weights = self.combine(terms)?;
+        let cycles = rows.len() as f64 * 16.0 * self.cost();
+        for_each(cycles, rows.chunks(1024).zip(out.chunks_mut(1024)), |(rows, out)| {
+            let mut converted = Rows::<f64>::default();
+            for (rows, out) in rows.chunks(32).zip(out.chunks_mut(32)) {
+                self.frame().convert(&self.matrix, rows, &mut converted)?;
+                vectorized!(simd => for (i, out) in out.iter_mut().enumerate() {
+                    *out += dot_row(simd, converted.get(i), &weights);
+                });
+            }
+            run.check()
+        })
+    }
+
+    /// The nonzero weights, by original column, of the linear function with these `terms`, and
+    /// what centring added to its values.
+    pub(crate) fn collapse(&self, terms: &[(u32, f64)]) -> Result<(Vec<(u32, f64)>, f64)> {
+        let (frame, weights) = (self.frame(), self.combine(terms)?);
+        let shift = -weights.iter().zip(frame.centre()).map(|(w, c)| w * c).sum::<f64>();
+        let original = |j: usize| frame.kept.as_ref().map_or(j as u32, |kept| kept[j]);
+        let nonzero = weights.into_iter().enumerate().filter(|&(_, w)| w != 0.0);
+        Ok((nonzero.map(|(j, w)| (original(j), w)).collect(), shift))
+    }
+}

@@ -1,0 +1,204 @@
+//! Threads, cancellation, the time limit and progress: what one call shares among its workers.
+//!
+//! Each call that is worth threads starts its own pool and joins it before returning. Nothing
+//! outlives a call, so a forked child inherits no pool whose threads are gone.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, mpsc};
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+
+use crate::{Error, Result};
+
+/// Often enough for Ctrl-C to feel immediate, and too rare to compete for the GIL.
+const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+/// Starting and joining a thread takes about a fifth of this many cycles.
+const CYCLES_PER_THREAD: f64 = 1e6;
+/// More than any machine that this suits, and few enough for any system to start.
+const MOST_THREADS: f64 = 512.0;
+/// Work below this many cycles is over before a sleeping thread wakes.
+const CYCLES_TO_SHARE: f64 = 1e5;
+
+/// Why a solver stopped, from best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stop {
+    #[default]
+    Converged,
+    /// Rounding error, or an unbounded problem, keeps the gap from closing.
+    Stalled,
+    IterationLimit,
+    OutOfTime,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub solved: usize,
+    pub problems: usize,
+    /// The latest gap that any solver reported.
+    pub gap: f64,
+}
+
+/// Called on the thread that started the run, every [`WATCH_INTERVAL`]. An error ends the run.
+pub type Watcher<'a> = &'a (dyn Fn(Progress) -> Result<()> + Sync);
+
+/// How many threads a call may use. Cores are counted only if the work needs them.
+#[derive(Clone, Copy)]
+pub enum Threads {
+    Exactly(usize),
+    /// All that the process may use, less `spare`, and at most `limit`.
+    Cores {
+        spare: usize,
+        limit: usize,
+    },
+}
+
+impl Threads {
+    pub fn count(self) -> usize {
+        match self {
+            Self::Exactly(count) => count,
+            Self::Cores { spare, limit } => {
+                let cores = std::thread::available_parallelism().map_or(1, usize::from);
+                cores.saturating_sub(spare).clamp(1, limit)
+            }
+        }
+    }
+}
+
+pub struct Run<'a> {
+    threads: Threads,
+    deadline: Option<Instant>,
+    watcher: Watcher<'a>,
+    watched: Mutex<Instant>,
+    progress: Mutex<Progress>,
+    cancelled: AtomicBool,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+}
+
+impl<'a> Run<'a> {
+    pub fn new(threads: Threads, seconds: Option<f64>, watcher: Watcher<'a>) -> Self {
+        let now = Instant::now();
+        let limit = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        Self {
+            threads,
+            deadline: limit.and_then(|limit| now.checked_add(limit)),
+            watcher,
+            watched: Mutex::new(now),
+            progress: Mutex::default(),
+            cancelled: AtomicBool::new(false),
+        }
+    }
+
+    /// Does `work` on as many threads as its rough cost in `cycles` repays.
+    pub fn execute<R: Send>(
+        &self,
+        cycles: f64,
+        work: impl FnOnce() -> Result<R> + Send,
+    ) -> Result<R> {
+        let useful = (cycles / CYCLES_PER_THREAD).min(MOST_THREADS) as usize;
+        let threads = if useful < 2 { 1 } else { useful.min(self.threads.count()) };
+        if threads < 2 || in_pool() {
+            return work();
+        }
+        let supervise = |pool: &rayon::ThreadPool| {
+            pool.in_place_scope(|scope| {
+                let (sender, receiver) = mpsc::channel();
+                scope.spawn(move |_| drop(sender.send(work())));
+                loop {
+                    match receiver.recv_timeout(WATCH_INTERVAL) {
+                        Ok(result) => return result,
+                        Err(mpsc::RecvTimeoutError::Timeout) => self.watch()?,
+                        // The work panicked, and the scope is about to pass that on.
+                        Err(mpsc::RecvTimeoutError::Disconnected) => return Err(Error::Cancelled),
+                    }
+                }
+            })
+        };
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
+        pool.build_scoped(|thread| thread.run(), supervise).map_err(|_| Error::Memory("threads"))?
+    }
+
+    fn watch(&self) -> Result<()> {
+        let progress = *lock(&self.progress);
+        (self.watcher)(progress).inspect_err(|_| self.cancelled.store(true, Relaxed))
+    }
+
+    /// Fails once the run is cancelled. Long loops call it at least every tenth of a second.
+    pub fn check(&self) -> Result<()> {
+        if !in_pool() && lock(&self.watched).elapsed() > WATCH_INTERVAL {
+            self.watch()?;
+            *lock(&self.watched) = Instant::now();
+        }
+        if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    pub fn out_of_time(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+    }
+
+    pub(crate) fn report_gap(&self, gap: f64) {
+        lock(&self.progress).gap = gap;
+    }
+
+    /// Solves `count` problems, at most `at_once` at a time, each worker reusing one `W`.
+    /// A thread with no problem left helps with the loops inside the others.
+    pub(crate) fn solve_each<W: Default, R: Send>(
+        &self,
+        count: usize,
+        at_once: usize,
+        solve: impl Fn(&mut W, usize) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        lock(&self.progress).problems += count;
+        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::with_capacity(count)));
+        let worker = |_| {
+            let mut workspace = W::default();
+            while let index = next.fetch_add(1, Relaxed)
+                && index < count
+            {
+                let result = self.check().and_then(|()| solve(&mut workspace, index));
+                if result.is_err() {
+                    // Earlier problems still finish, so the error is the same on any threads.
+                    next.store(count, Relaxed);
+                }
+                lock(&results).push((index, result));
+                lock(&self.progress).solved += 1;
+            }
+            Ok(())
+        };
+        for_each(f64::INFINITY, 0..at_once.clamp(1, threads()), worker)?;
+        let mut results = std::mem::take(&mut *lock(&results));
+        results.sort_by_key(|(index, _)| *index);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+}
+
+fn in_pool() -> bool {
+    rayon::current_thread_index().is_some()
+}
+
+/// The threads at hand. Results must never depend on it.
+pub(crate) fn threads() -> usize {
+    if in_pool() { rayon::current_num_threads() } else { 1 }
+}
+
+/// Does each task, on the pool's threads if there is one and the `cycles` of all tasks repay it.
+pub(crate) fn for_each<I: Send>(
+    cycles: f64,
+    mut tasks: impl Iterator<Item = I>,
+    work: impl Fn(I) -> Result<()> + Sync,
+) -> Result<()> {
+    if cycles < CYCLES_TO_SHARE || !in_pool() {
+        return tasks.try_for_each(work);
+    }
+    tasks.collect::<Vec<_>>().into_par_iter().with_max_len(1).try_for_each(&work)
+}
+
+/// How many of `count` rows to give a task: a multiple of `least`, up to about `most`.
+pub(crate) fn task_rows(count: usize, least: usize, most: usize) -> usize {
+    // Several tasks a thread let one that wakes late still take its share.
+    let tasks = if threads() > 1 { 4 * threads() } else { 1 };
+    count.div_ceil(tasks).clamp(1, most).next_multiple_of(least)
+}

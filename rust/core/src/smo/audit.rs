@@ -1,0 +1,121 @@
+//! Makes sure that the gap is real.
+//!
+//! Slopes are updated step by step, often from single-precision kernel values, so they drift. The
+//! audit recomputes a few in double precision. If the drift could matter, it recomputes all that
+//! are near enough to the margin for it to matter.
+
+use super::active::Active;
+use crate::Result;
+use crate::run::Run;
+use crate::source::Source;
+
+/// Rows recomputed to measure the drift: some spread evenly, and the roughest.
+const SPREAD_PROBES: usize = 24;
+const ROUGH_PROBES: usize = 8;
+/// The share of the tolerance that is left for drift.
+pub const DRIFT_SHARE: f64 = 0.2;
+/// The gap is wrong by no more than this many times the largest drift in the probes, which is about
+/// two standard deviations; and no slope is wrong by more than the second multiple.
+const GAP_SAFETY: f64 = 3.0;
+const SLOPE_SAFETY: f64 = 8.0;
+
+/// What is known about the drift.
+#[derive(Clone, Default)]
+pub struct Drift {
+    /// A bound on it that takes no measuring, but is far too large.
+    pub ceiling: f64,
+    /// The largest measured. Slopes far from the margin may still carry it.
+    pub largest: f64,
+}
+
+impl Drift {
+    pub fn exceeds(&self, tol: f64) -> bool {
+        GAP_SAFETY * self.largest > DRIFT_SHARE * tol
+    }
+}
+
+pub struct Auditor {
+    /// By member: recomputed since the drift was last found to matter.
+    refreshed: Vec<bool>,
+    /// How often the drift was found to matter.
+    pub failures: usize,
+}
+
+impl Auditor {
+    pub fn new(active: &Active) -> Self {
+        Self { refreshed: vec![false; active.len], failures: 0 }
+    }
+
+    /// Corrects the slopes that could hide a gap above `tol`. All samples must be active.
+    pub fn audit(
+        &mut self,
+        active: &mut Active,
+        drift: &mut Drift,
+        (levels, gap, tol): ([f64; 2], f64, f64),
+        source: &Source,
+        run: &Run,
+    ) -> Result<()> {
+        if drift.ceiling < 0.1 * DRIFT_SHARE * tol {
+            return Ok(());
+        }
+        let mut near = active.near(levels, gap + tol);
+        let mut probes: Vec<u32> =
+            near.iter().copied().step_by(near.len().div_ceil(SPREAD_PROBES).max(1)).collect();
+        if near.len() > SPREAD_PROBES {
+            let roughness = |&position: &u32| source.roughness(active.sample[position as usize]);
+            let roughest = near
+                .select_nth_unstable_by(ROUGH_PROBES, |a, b| roughness(b).total_cmp(&roughness(a)));
+            probes.extend_from_slice(roughest.0);
+        }
+        let exact = recompute(active, &probes, source, run)?;
+        let errors = probes
+            .iter()
+            .zip(exact)
+            .map(|(&position, slope)| (slope - active.slope[position as usize]).abs());
+        let error = errors.fold(0.0, f64::max);
+        drift.largest = drift.largest.max(error);
+        if GAP_SAFETY * error > DRIFT_SHARE * tol {
+            self.refreshed.fill(false);
+            self.failures += 1;
+        }
+        if drift.exceeds(tol) {
+            let mut stale = active.near(levels, gap + tol + SLOPE_SAFETY * drift.largest);
+            stale.retain(|&position| {
+                !std::mem::replace(
+                    &mut self.refreshed[active.member[position as usize] as usize],
+                    true,
+                )
+            });
+            for (&position, slope) in stale.iter().zip(recompute(active, &stale, source, run)?) {
+                active.slope[position as usize] = slope;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The slopes at `positions`, from scratch and in double precision.
+pub fn recompute(
+    active: &Active,
+    positions: &[u32],
+    source: &Source,
+    run: &Run,
+) -> Result<Vec<f64>> {
+    let mut products = vec![0.0; positions.len()];
+    if !positions.is_empty() {
+        let terms = active
+            .sample
+            .iter()
+            .zip(&active.member)
+            .map(|(&sample, &member)| (sample, active.beta(member)));
+        let terms: Vec<(u32, f64)> = terms.filter(|term| term.1 != 0.0).collect();
+        let rows: Vec<u32> =
+            positions.iter().map(|&position| active.sample[position as usize]).collect();
+        source.gram::<f64>().add_product::<f64>(&rows, &terms, &mut products, run)?;
+    }
+    Ok(positions
+        .iter()
+        .zip(products)
+        .map(|(&position, product)| active.convert(position as usize, product))
+        .collect())
+}

@@ -1,0 +1,237 @@
+//! Block SMO: one solver for every formulation. [`dual`] states the problem.
+//!
+//! Each round picks a few hundred variables ([`select`]), optimises them on their own kernel block
+//! ([`block`], [`face`]), and applies the steps of those that moved to the slopes of the samples
+//! still in play ([`active`]). Large problems run in single precision, checked by [`audit`], and
+//! fall back to double precision if that is not enough.
+
+mod active;
+mod audit;
+mod block;
+mod descent;
+mod dual;
+mod engine;
+mod face;
+mod select;
+
+use active::Active;
+use audit::Drift;
+use descent::Descent;
+pub use dual::{Dual, Unit};
+use engine::Engine;
+use oxsvm_simd::Real;
+use select::Selector;
+
+use crate::run::{Run, Stop};
+use crate::source::Source;
+use crate::{Error, Result};
+
+pub static STATS: std::sync::Mutex<[f64; 12]> = std::sync::Mutex::new([0.0; 12]);
+pub fn stat(i: usize, v: f64) {
+    STATS.lock().unwrap()[i] += v;
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub tol: f64,
+    pub shrinking: bool,
+    pub max_updates: u64,
+}
+
+/// Buffers for one solver at a time.
+#[derive(Default)]
+pub struct Workspace {
+    single: Engine<f32>,
+    double: Engine<f64>,
+}
+
+/// A point to resume from.
+#[derive(Clone)]
+pub struct State {
+    pub beta: Vec<f64>,
+    /// Kβ.
+    pub product: Vec<f64>,
+    /// The variables, if `beta` came from a solve. Both parts of a sample may be nonzero.
+    parts: Vec<f64>,
+    drift: Drift,
+    single: bool,
+}
+
+pub struct Solution {
+    /// For each sum, the slope of its free variables.
+    pub levels: [f64; 2],
+    pub updates: u64,
+    pub gap: f64,
+    pub stop: Stop,
+}
+
+/// Solves problems on one set of samples, each starting from the last, with one cache.
+pub struct Solver<'a> {
+    samples: &'a [u32],
+    source: &'a Source<'a>,
+    workspace: &'a mut Workspace,
+    run: &'a Run<'a>,
+    pub state: State,
+}
+
+impl<'a> Solver<'a> {
+    pub fn new(
+        samples: &'a [u32],
+        source: &'a Source<'a>,
+        workspace: &'a mut Workspace,
+        run: &'a Run<'a>,
+    ) -> Self {
+        workspace.single.forget_rows();
+        workspace.double.forget_rows();
+        let zeros = vec![0.0; samples.len()];
+        let state = State {
+            beta: zeros.clone(),
+            product: zeros,
+            parts: vec![],
+            drift: Drift::default(),
+            single: source.single,
+        };
+        Self { samples, source, workspace, run, state }
+    }
+
+    /// Makes the next solve start from `beta`, which need not be feasible.
+    pub fn seed(&mut self, beta: Vec<f64>) -> Result<()> {
+        (self.state.beta, self.state.parts) = (beta, vec![]);
+        let total: f64 = self.state.beta.iter().map(|beta| beta.abs()).sum();
+        let (terms, state) = (self.terms(), &mut self.state);
+        state.product.fill(0.0);
+        let epsilon = if state.single { <f32 as Real>::EPSILON } else { f64::EPSILON };
+        state.drift =
+            Drift { ceiling: epsilon * total * self.source.typical_roughness, largest: 0.0 };
+        match state.single {
+            true => self.source.gram::<f32>().add_product::<f32>(
+                self.samples,
+                &terms,
+                &mut state.product,
+                self.run,
+            ),
+            false => self.source.gram::<f64>().add_product::<f64>(
+                self.samples,
+                &terms,
+                &mut state.product,
+                self.run,
+            ),
+        }
+    }
+
+    /// The sample and β of each support vector.
+    pub fn terms(&self) -> Vec<(u32, f64)> {
+        self.samples
+            .iter()
+            .copied()
+            .zip(self.state.beta.iter().copied())
+            .filter(|term| term.1 != 0.0)
+            .collect()
+    }
+
+    /// Kβ at other samples, good to `tol`.
+    pub fn evaluate(&self, rows: &[u32], tol: f64) -> Result<Vec<f64>> {
+        let mut values = vec![0.0; rows.len()];
+        match self.state.single && !self.state.drift.exceeds(tol) {
+            true => self.source.gram::<f32>().add_product::<f32>(
+                rows,
+                &self.terms(),
+                &mut values,
+                self.run,
+            )?,
+            false => self.source.gram::<f64>().add_product::<f64>(
+                rows,
+                &self.terms(),
+                &mut values,
+                self.run,
+            )?,
+        }
+        Ok(values)
+    }
+
+    pub fn solve(&mut self, dual: &Dual, settings: &Settings) -> Result<Solution> {
+        let mut spent = 0;
+        if self.state.single {
+            let Workspace { single, .. } = self.workspace;
+            match descend(
+                single,
+                &mut self.state,
+                (dual, settings),
+                self.samples,
+                self.source,
+                self.run,
+            ) {
+                Ok(Solution { stop: Stop::Stalled, updates, .. }) => spent = updates,
+                Err(Error::Overflow) => {}
+                other => return other,
+            }
+            *single = Engine::default();
+            self.state.single = false;
+            let parts = std::mem::take(&mut self.state.parts);
+            self.seed(self.state.beta.clone())?;
+            self.state.parts = parts;
+        }
+        let settings = Settings { max_updates: settings.max_updates - spent, ..*settings };
+        let engine = &mut self.workspace.double;
+        let solution = descend(
+            engine,
+            &mut self.state,
+            (dual, &settings),
+            self.samples,
+            self.source,
+            self.run,
+        )?;
+        if self.source.single {
+            *engine = Engine::default();
+        }
+        Ok(Solution { updates: solution.updates + spent, ..solution })
+    }
+}
+
+/// Solves from `state` in one precision. `state` stays valid if this fails.
+fn descend<T: Real>(
+    engine: &mut Engine<T>,
+    state: &mut State,
+    (dual, settings): (&Dual, &Settings),
+    samples: &[u32],
+    source: &Source,
+    run: &Run,
+) -> Result<Solution> {
+    let mut parts = if state.parts.len() == dual.low.len() {
+        state.parts.clone()
+    } else {
+        dual.split(&state.beta)
+    };
+    let scale = dual.best_scale(&parts, &state.product);
+    parts.iter_mut().for_each(|value| *value *= scale);
+    let product: Vec<f64> = state.product.iter().map(|value| value * scale).collect();
+    let mut drift =
+        Drift { ceiling: scale * state.drift.ceiling, largest: scale * state.drift.largest };
+
+    let active = Active::new(dual, samples, parts.clone(), &product);
+    let cold = parts.iter().all(|&value| value == 0.0);
+    dual.make_feasible(&mut parts, |member| if cold { 0.0 } else { active.slope[member] });
+    let mut descent = Descent::new(active, engine, &mut drift, source, run);
+    descent.jump(&parts)?;
+    let (stop, gap) = descent.run(settings)?;
+
+    let (active, updates) = (descent.active, descent.updates);
+    stat(10, updates as f64);
+    let levels = levels(&active);
+    state.product = (0..active.len).map(|i| active.convert(i, active.slope[i])).collect();
+    (state.beta, state.parts, state.drift) = (dual.join(&active.parts), active.parts, drift);
+    Ok(Solution { levels, updates, gap, stop })
+}
+
+/// Each group's mean slope over its free variables; if it has none, the middle of what is allowed.
+fn levels(active: &Active) -> [f64; 2] {
+    let (mut sums, mut counts) = ([0.0; 2], [0.0; 2]);
+    for place in active.places().filter(|&place| active.is_free(place)) {
+        sums[active.dual.group(place.side)] +=
+            active.slope[place.position] + active.dual.offset(place.side);
+        counts[active.dual.group(place.side)] += 1.0;
+    }
+    let middles = Selector::new(active).scan(active, 64).middles();
+    [0, 1]
+        .map(|group| if counts[group] > 0.0 { sums[group] / counts[group] } else { middles[group] })
+}

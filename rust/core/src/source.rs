@@ -1,0 +1,234 @@
+//! Decides, by cost, where a fit's kernel values come from and how `cache_size` is spent.
+//!
+//! Cheap values are recomputed. Dear ones go in one table that all class pairs, folds and values of
+//! C share, if it fits, and otherwise in a cache of rows for each problem. No choice here depends on
+//! the number of threads.
+
+use oxsvm_plugin::{Layout, Matrix, Values};
+use oxsvm_simd::{Aligned, Real};
+
+use crate::error::aligned;
+use crate::kernel::{Gram, Lookup};
+use crate::run::{Run, for_each};
+use crate::{Error, Result};
+
+/// Up to this many samples everything is in double precision, so that a kernel gives the same fit
+/// whether it is built in, precomputed or a function.
+pub const SMALL: usize = 256;
+/// A value that costs more cycles than this is cheaper to store and read back than to recompute.
+const DEAR: f64 = 8.0;
+/// The same, when each value is wanted by many solves.
+const DEAR_FOR_MANY: f64 = 1.5;
+/// A tolerance below this is nearer to single precision's error than refinement repays.
+const FINEST_SINGLE: f64 = 1e-5;
+/// Rarely do more than this share of a problem's variables move.
+const ROWS_WANTED: f64 = 0.6;
+/// Rows of the table that are computed together.
+const STRIP: usize = 64;
+
+/// The size of the job.
+pub struct Demand<'a> {
+    /// The samples in use, those that are used together next to each other.
+    pub samples: &'a [u32],
+    pub largest_problem: usize,
+    /// How many solves each sample takes part in.
+    pub solves_per_sample: usize,
+    pub cache_bytes: f64,
+    pub tol: f64,
+}
+
+/// Every kernel value among some samples.
+enum Table {
+    Single(Aligned<f32>),
+    Double(Aligned<f64>),
+}
+
+/// What must outlive a [`Source`].
+#[derive(Default)]
+pub struct Storage {
+    table: Option<Table>,
+    places: Vec<u32>,
+}
+
+pub struct Source<'a> {
+    gram: &'a Gram<'a>,
+    table: Option<(Gram<'a>, bool)>,
+    /// Whether to try single precision first.
+    pub single: bool,
+    /// The rounding error of each sample's values, and of a typical one's, in machine epsilons.
+    roughness: Vec<f64>,
+    pub typical_roughness: f64,
+    /// What one problem may spend on its block, and on cached rows.
+    pub block_bytes: usize,
+    pub row_bytes: usize,
+    /// How many problems may be solved at once.
+    pub at_once: usize,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(
+        gram: &'a Gram<'a>,
+        demand: &Demand,
+        storage: &'a mut Storage,
+        run: &Run,
+    ) -> Result<Self> {
+        let count = demand.samples.len();
+        let (roughness, representable) = prepare(gram)?;
+        let probe: Vec<u32> = demand.samples.iter().copied().step_by(count.div_ceil(15)).collect();
+        let typical_roughness = typical_roughness(gram, &roughness, &probe, run)?;
+        let single = representable
+            && count > SMALL
+            && demand.tol >= FINEST_SINGLE
+            && (1e-12..1e12).contains(&typical_roughness);
+        let square = |side: usize| (side as f64).powi(2) * if single { 4.0 } else { 8.0 };
+
+        let cost = if gram.linear().is_some() && demand.largest_problem > 4 * SMALL {
+            0.0
+        } else {
+            gram.cost()
+        };
+        // With one solve, a cache of rows computes only what the support vectors need.
+        let tabulate = match (gram, demand.solves_per_sample) {
+            (Gram::Lookup(_), _) | (Gram::Vectors(_), 1) => false,
+            (_, 1..10) => cost > DEAR,
+            _ => cost > DEAR_FOR_MANY,
+        };
+        let mut budget = demand.cache_bytes;
+        if tabulate && square(count) <= 0.95 * budget {
+            storage.table = match single {
+                true => fill_table(gram, demand.samples, run)?.map(Table::Single),
+                false => fill_table(gram, demand.samples, run)?.map(Table::Double),
+            };
+        }
+        if storage.table.is_some() {
+            budget -= square(count);
+        }
+        let block_bytes = (budget / 4.0).min(square((2 * demand.largest_problem).min(2048)));
+        let wanted_rows = ROWS_WANTED * square(demand.largest_problem);
+        let cached = storage.table.is_none() && cost > DEAR && demand.largest_problem > SMALL;
+        let row_bytes = if cached { wanted_rows.min(0.95 * budget) } else { 0.0 };
+        // Dear kernels keep their blocks small.
+        let block_bytes = if cached { block_bytes.min(0.05 * budget) } else { block_bytes };
+        Ok(Self {
+            gram,
+            table: storage.view(demand.samples),
+            single,
+            roughness,
+            typical_roughness,
+            block_bytes: block_bytes as usize,
+            row_bytes: row_bytes as usize,
+            at_once: (budget / (block_bytes + row_bytes)) as usize,
+        })
+    }
+
+    /// The kernel as it was given.
+    pub fn kernel(&self) -> &Gram<'a> {
+        self.gram
+    }
+
+    /// The cheapest way to values that are good to `T`'s precision.
+    pub fn gram<T: Real>(&self) -> &Gram<'a> {
+        match &self.table {
+            Some((table, single)) if T::SINGLE || !single => table,
+            _ => self.gram,
+        }
+    }
+
+    pub fn roughness(&self, sample: u32) -> f64 {
+        self.roughness.get(sample as usize).copied().unwrap_or(self.typical_roughness)
+    }
+}
+
+impl Storage {
+    /// The table as a kernel, and whether it is in single precision.
+    fn view(&mut self, samples: &[u32]) -> Option<(Gram<'_>, bool)> {
+        let values = match self.table.as_ref()? {
+            Table::Single(values) => Values::Single((**values).into()),
+            Table::Double(values) => Values::Double((**values).into()),
+        };
+        self.places = vec![0; samples.iter().max().map_or(0, |&last| last as usize + 1)];
+        (0..).zip(samples).for_each(|(place, &sample)| self.places[sample as usize] = place);
+        let matrix = Matrix {
+            rows: samples.len(),
+            columns: samples.len(),
+            values,
+            layout: Layout::RowMajor,
+        };
+        let lookup = Lookup { matrix, places: Some(&self.places) };
+        Some((Gram::Lookup(lookup), matches!(values, Values::Single(_))))
+    }
+}
+
+/// Each sample's roughness, if it is known, and whether single precision can represent the kernel.
+fn prepare(gram: &Gram) -> Result<(Vec<f64>, bool)> {
+    match gram {
+        Gram::Vectors(vectors) => vectors.prepare(),
+        Gram::Combined(_, parts) => Ok((vec![], prepare(&parts[0])?.1 & prepare(&parts[1])?.1)),
+        _ => Ok((vec![], true)),
+    }
+}
+
+/// The median over the `probe`: of known roughness, or else of the largest value in each row.
+fn typical_roughness(gram: &Gram, roughness: &[f64], probe: &[u32], run: &Run) -> Result<f64> {
+    let mut values: Vec<f64> = if roughness.is_empty() {
+        let mut block = vec![0.0; probe.len() * probe.len()];
+        gram.fill(probe, &gram.columns(probe)?, &mut block, run)?;
+        block
+            .chunks(probe.len())
+            .map(|row| row.iter().fold(0.0, |a: f64, b: &f64| a.max(b.abs())))
+            .collect()
+    } else {
+        probe.iter().map(|&sample| roughness[sample as usize]).collect()
+    };
+    values.retain(|&value| value != 0.0);
+    values.sort_by(f64::total_cmp);
+    let median = values.get(values.len() / 2).copied().unwrap_or(1.0);
+    if median.is_finite() { Ok(median) } else { Err(Error::Overflow) }
+}
+
+/// Computes one triangle and mirrors it. `None` if the time ran out first.
+fn fill_table<T: Real>(gram: &Gram, samples: &[u32], run: &Run) -> Result<Option<Aligned<T>>> {
+    let side = samples.len();
+    let mut table = aligned::<T>(side, side, "the kernel cache")?;
+    let strip = if let Gram::Function(_) = gram { 4 * STRIP } else { STRIP };
+    let cycles = (side * side) as f64 * gram.cost();
+    for_each(cycles, table.chunks_mut(strip * side).enumerate(), |(index, lines)| {
+        let first = index * strip;
+        let columns = gram.columns::<T>(&samples[first..side.min(first + strip)])?;
+        for start in (first..side).step_by(4096).take_while(|_| !run.out_of_time()) {
+            gram.sweep(&samples[start..side.min(start + 4096)], &columns, &mut |tile| {
+                tile.transpose_to(lines, |column| column * side + start);
+                run.check()
+            })?;
+        }
+        Ok(())
+    })?;
+    if run.out_of_time() {
+        return Ok(None);
+    }
+    mirror(&mut table, side, 0)?;
+    Ok(Some(table))
+}
+
+/// Copies the upper triangle to the lower, in the square whose rows `lines` start at row `first`.
+fn mirror<T: Real>(lines: &mut [T], side: usize, first: usize) -> Result<()> {
+    let half = lines.len() / side / 2;
+    if half == 0 {
+        return Ok(());
+    }
+    let (top, bottom) = lines.split_at_mut(half * side);
+    let cycles = (half * half) as f64;
+    for_each(cycles, bottom.chunks_mut(STRIP * side).enumerate(), |(index, lines)| {
+        for start in (0..half).step_by(16) {
+            for (i, line) in lines.chunks_mut(side).enumerate() {
+                let column = &top[start * side + first + half + index * STRIP + i..];
+                let out = &mut line[first + start..first + half.min(start + 16)];
+                out.iter_mut().enumerate().for_each(|(j, out)| *out = column[j * side]);
+            }
+        }
+        Ok(())
+    })?;
+    for_each(cycles, [(top, first), (bottom, first + half)].into_iter(), |(lines, first)| {
+        mirror(lines, side, first)
+    })
+}

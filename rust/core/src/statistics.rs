@@ -1,0 +1,63 @@
+//! Summaries of a matrix that come out the same, to the bit, from dense and sparse storage.
+
+use oxsvm_plugin::{Matrix, Row, RowBuffer};
+use oxsvm_simd::vectorized;
+
+use crate::Result;
+use crate::run::{Run, for_each};
+
+/// Entry j is summed in lane j mod `LANES` whatever the storage, and zeros add nothing.
+const LANES: usize = 16;
+const TASK_ROWS: usize = 512;
+
+#[inline(always)]
+fn sum_nonzero(row: Row, term: impl Fn(f64) -> f64) -> f64 {
+    let mut sums = [0.0; LANES];
+    let term = |x: f64| if x == 0.0 { 0.0 } else { term(x) };
+    if row.indices.is_some() {
+        row.for_each(|column, x| sums[column % LANES] += term(x));
+    } else {
+        let (chunks, rest) = row.values.as_chunks::<LANES>();
+        for chunk in chunks {
+            for lane in 0..LANES {
+                sums[lane] += term(chunk[lane]);
+            }
+        }
+        for (sum, &x) in sums.iter_mut().zip(rest) {
+            *sum += term(x);
+        }
+    }
+    (0..4).map(|i| (sums[i] + sums[i + 4]) + (sums[i + 8] + sums[i + 12])).sum()
+}
+
+/// The mean and the variance of all entries pooled, each row counted by its positive weight.
+pub fn pooled_moments(matrix: &Matrix, weights: &[f64], run: &Run) -> Result<(f64, f64)> {
+    let (width, cycles) = (matrix.columns as f64, matrix.stored() as f64);
+    // The weight, mean and squared deviations of each task's rows.
+    let mut parts = vec![[0.0; 3]; matrix.rows.div_ceil(TASK_ROWS)];
+    let summarise = |(task, part): (usize, &mut [f64; 3])| {
+        let mut buffer = RowBuffer::default();
+        let rows = task * TASK_ROWS..matrix.rows.min((task + 1) * TASK_ROWS);
+        vectorized!(_ => for i in rows {
+            if weights[i] > 0.0 {
+                let row = matrix.row(i, &mut buffer);
+                let mean = sum_nonzero(row, |x| x) / width;
+                let zeros = width - row.values.iter().filter(|&&x| x != 0.0).count() as f64;
+                let squares = sum_nonzero(row, |x| (x - mean) * (x - mean)) + zeros * mean * mean;
+                *part = merge(*part, [weights[i], mean, weights[i] * squares / width]);
+            }
+        });
+        run.check()
+    };
+    run.execute(cycles, || for_each(cycles, parts.iter_mut().enumerate(), summarise))?;
+    let [weight, mean, squares] =
+        parts.into_iter().filter(|part| part[0] > 0.0).fold([0.0; 3], merge);
+    Ok((mean, squares / weight))
+}
+
+/// The pairwise update of Chan, Golub and LeVeque, which a large offset does not upset.
+#[inline(always)]
+fn merge(a: [f64; 3], b: [f64; 3]) -> [f64; 3] {
+    let (share, step) = (b[0] / (a[0] + b[0]), b[1] - a[1]);
+    [a[0] + b[0], a[1] + step * share, a[2] + b[2] + a[0] * share * step * step]
+}

@@ -1,0 +1,20 @@
+//! SIMD loops written once and dispatched at run time to AVX-512, AVX2 or the target's baseline
+//! (SSE2 or NEON).
+//!
+//! A function that takes a [`Simd`] token must be `#[inline(always)]`, and so must any closure
+//! that it is given: only code inlined into [`vectorized!`] is compiled for the chosen level.
+
+mod level;
+mod memory;
+mod real;
+mod slices;
+mod sparse;
+mod tile;
+
+pub use fearless_simd::{self, prelude};
+pub use level::{level, level_name};
+pub use memory::{Aligned, prefetch};
+pub use real::{Real, Vector, exp2, lanes, load, splat, tanh};
+pub use slices::{add_scaled, dot};
+pub use sparse::{Entries, Multiply, SparseRows, Step, fold_sparse, sparse_span};
+pub use tile::{Panels, TILE_ROWS};

@@ -1,0 +1,82 @@
+//! Buffers laid out for vector loads, and prefetching.
+#![allow(unsafe_code)]
+
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::Pod;
+
+const CACHE_LINE: usize = 64;
+
+/// A zeroed buffer that starts on a cache line. Pages that are never touched cost nothing.
+#[derive(Default)]
+pub struct Aligned<T> {
+    storage: Vec<T>,
+    start: usize,
+    len: usize,
+}
+
+impl<T: Pod> Aligned<T> {
+    /// `None` if the memory cannot be had.
+    pub fn try_zeroed(len: usize) -> Option<Self> {
+        let spare = CACHE_LINE / size_of::<T>();
+        let mut storage: Vec<T> = bytemuck::try_zeroed_vec(len.checked_add(spare)?).ok()?;
+        ask_for_huge_pages(bytemuck::cast_slice_mut(&mut storage));
+        let start = storage.as_ptr().align_offset(CACHE_LINE).min(spare);
+        Some(Self { storage, start, len })
+    }
+
+    /// For scratch space whose size the caller bounds.
+    pub fn zeroed(len: usize) -> Self {
+        Self::try_zeroed(len).expect("out of memory")
+    }
+
+    /// The first `len` entries, with arbitrary contents, after growing if need be.
+    pub fn scratch(&mut self, len: usize) -> &mut [T] {
+        if self.len < len {
+            self.storage = Vec::new();
+            *self = Self::zeroed(len);
+        }
+        &mut self[..len]
+    }
+}
+
+impl<T> Deref for Aligned<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        &self.storage[self.start..][..self.len]
+    }
+}
+
+impl<T> DerefMut for Aligned<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.storage[self.start..][..self.len]
+    }
+}
+
+/// Faulting memory in 4 KB at a time costs more than computing a cheap kernel into it.
+fn ask_for_huge_pages(_bytes: &mut [u8]) {
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let skip = _bytes.as_ptr().align_offset(HUGE_PAGE);
+        let len = _bytes.len().saturating_sub(skip) / HUGE_PAGE * HUGE_PAGE;
+        if len > 0 {
+            // SAFETY: the range lies inside `_bytes`, and this advice never changes contents.
+            unsafe { libc::madvise(_bytes[skip..].as_mut_ptr().cast(), len, libc::MADV_HUGEPAGE) };
+        }
+    }
+}
+
+/// Hints that `values` will be read soon.
+#[inline(always)]
+pub fn prefetch<T>(_values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for value in _values.iter().step_by((CACHE_LINE / size_of::<T>()).max(1)) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: SSE is part of x86-64, and a prefetch has no effect on program state.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast()) };
+    }
+}

@@ -1,0 +1,170 @@
+//! The two floating-point types, and the vector functions that kernels need.
+
+use bytemuck::Pod;
+use fearless_simd::{SimdFloatElement, prelude::*};
+
+/// The widest vector of `T` at level `S`.
+pub type Vector<T, S> = <T as SimdFloatElement>::Native<S>;
+
+/// `f32` or `f64`.
+pub trait Real: SimdFloatElement + Pod + Send + Sync {
+    const EPSILON: f64;
+    const SINGLE: bool;
+    /// Stored bits of the significand.
+    const FRACTION_BITS: u32;
+    const EXPONENT_BIAS: f64;
+    /// Arguments of [`exp2`] are raised to this. For `f32` it keeps products of the result clear
+    /// of subnormals, which are slow; for `f64` it makes the result exactly zero.
+    const EXP2_FLOOR: f64;
+    /// The minimax polynomial for (2^r - 1) / r on [-1/2, 1/2], lowest power first.
+    const EXP2_POLYNOMIAL: &[f64];
+
+    fn of(value: f64) -> Self;
+    fn wide(self) -> f64;
+    /// The low bits of `pattern`.
+    fn bits(pattern: u64) -> Self::Bits;
+    fn pattern(self) -> u64;
+}
+
+macro_rules! conversions {
+    ($float:ty) => {
+        const EPSILON: f64 = <$float>::EPSILON as f64;
+        const SINGLE: bool = size_of::<$float>() == 4;
+        const FRACTION_BITS: u32 = <$float>::MANTISSA_DIGITS - 1;
+        const EXPONENT_BIAS: f64 = (<$float>::MAX_EXP - 1) as f64;
+
+        #[inline(always)]
+        fn of(value: f64) -> Self {
+            value as _
+        }
+        #[inline(always)]
+        fn wide(self) -> f64 {
+            self as _
+        }
+        #[inline(always)]
+        fn bits(pattern: u64) -> Self::Bits {
+            pattern as _
+        }
+        #[inline(always)]
+        fn pattern(self) -> u64 {
+            self.to_bits() as _
+        }
+    };
+}
+
+#[allow(clippy::approx_constant, reason = "fitted coefficients lie near ln 2")]
+impl Real for f32 {
+    conversions!(f32);
+    const EXP2_FLOOR: f64 = -80.0;
+    const EXP2_POLYNOMIAL: &[f64] =
+        &[0.693146977599, 0.240222420854, 0.055507337435, 0.009671512640, 0.001326472714];
+}
+
+#[allow(clippy::approx_constant, reason = "fitted coefficients lie near ln 2")]
+impl Real for f64 {
+    conversions!(f64);
+    const EXP2_FLOOR: f64 = -1023.0;
+    const EXP2_POLYNOMIAL: &[f64] = &[
+        0.6931471805599492,
+        0.240226506959091,
+        0.05550410866448181,
+        0.009618129107983106,
+        0.0013333558225800855,
+        0.0001540352999428165,
+        1.5252659427374817e-5,
+        1.321565357745193e-6,
+        1.020832305530292e-7,
+        7.0381825747354674e-9,
+    ];
+}
+
+#[inline(always)]
+pub fn lanes<T: Real, S: Simd>(_: S) -> usize {
+    Vector::<T, S>::LEN
+}
+
+/// The first vector of `values`.
+#[inline(always)]
+pub fn load<T: Real, S: Simd>(simd: S, values: &[T]) -> Vector<T, S> {
+    Vector::<T, S>::from_slice(simd, &values[..Vector::<T, S>::LEN])
+}
+
+#[inline(always)]
+pub fn splat<T: Real, S: Simd>(simd: S, value: T) -> Vector<T, S> {
+    Vector::<T, S>::splat(simd, value)
+}
+
+/// 2^x to about one unit in the last place, for x that does not overflow.
+///
+/// It takes several vectors so that their long dependency chains interleave.
+#[inline(always)]
+pub fn exp2<T: Real, S: Simd, const N: usize>(simd: S, x: [Vector<T, S>; N]) -> [Vector<T, S>; N] {
+    // Adding this rounds x to an integer, and leaves its biased exponent in the low bits.
+    let rounder = T::of(1.5 * (1u64 << T::FRACTION_BITS) as f64 + T::EXPONENT_BIAS);
+    let (mut rest, mut rounded) = (x, x);
+    for i in 0..N {
+        let x = x[i].max(splat(simd, T::of(T::EXP2_FLOOR)));
+        rounded[i] = x + rounder;
+        rest[i] = x - (rounded[i] - rounder);
+    }
+    let degree = T::EXP2_POLYNOMIAL.len();
+    let mut result = [splat(simd, T::of(T::EXP2_POLYNOMIAL[degree - 1])); N];
+    for power in (0..degree).rev() {
+        let coefficient = if power == 0 { 1.0 } else { T::EXP2_POLYNOMIAL[power - 1] };
+        for i in 0..N {
+            result[i] = result[i].mul_add(rest[i], splat(simd, T::of(coefficient)));
+        }
+    }
+    for i in 0..N {
+        result[i] *= Vector::<T, S>::from_bits(rounded[i].to_bits() << T::FRACTION_BITS);
+    }
+    result
+}
+
+/// tanh x, with an absolute error of about one unit in the last place of 1.
+#[inline(always)]
+pub fn tanh<T: Real, S: Simd, const N: usize>(simd: S, x: [Vector<T, S>; N]) -> [Vector<T, S>; N] {
+    let mut result = x;
+    for i in 0..N {
+        result[i] = x[i].abs() * T::of(-2.0 * std::f64::consts::LOG2_E);
+    }
+    result = exp2::<T, S, N>(simd, result);
+    let one = splat(simd, T::of(1.0));
+    for i in 0..N {
+        result[i] = ((one - result[i]) / (one + result[i])).copysign(x[i]);
+    }
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::vectorized;
+
+    fn errors<T: Real>() -> (f64, f64) {
+        let (mut exp_error, mut tanh_error) = (0.0f64, 0.0f64);
+        for step in -6000..6000 {
+            let x = T::of(f64::from(step) * 0.00937);
+            let (power, squashed) = vectorized!(simd => {
+                let x = [splat(simd, x)];
+                (exp2::<T, _, 1>(simd, x)[0][0], tanh::<T, _, 1>(simd, x)[0][0])
+            });
+            exp_error = exp_error.max((power.wide() / x.wide().exp2() - 1.0).abs());
+            tanh_error = tanh_error.max((squashed.wide() - x.wide().tanh()).abs());
+        }
+        (exp_error / T::EPSILON, tanh_error / T::EPSILON)
+    }
+
+    #[test]
+    fn functions_are_accurate_to_a_few_units() {
+        for (exp_error, tanh_error) in [errors::<f32>(), errors::<f64>()] {
+            assert!(exp_error < 2.5 && tanh_error < 2.5, "{exp_error} {tanh_error}");
+        }
+    }
+
+    #[test]
+    fn double_precision_underflows_to_zero() {
+        let power = vectorized!(simd => exp2::<f64, _, 1>(simd, [splat(simd, -1e300)])[0][0]);
+        assert_eq!(power, 0.0);
+    }
+}

@@ -1,0 +1,249 @@
+//! The tile for sparse vectors.
+//!
+//! A panel of columns is spread into a table with one line for each feature that any of them
+//! uses. A row then meets the whole panel in one step on a line for each of its entries.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+
+use crate::{Aligned, Real, lanes, load, splat, vectorized};
+
+/// Vectors in a line: enough independent totals to keep the arithmetic units busy.
+const LINE_VECTORS: usize = 8;
+const HEIGHT: usize = 48;
+/// With this few rows, spreading each row is cheaper than spreading the panels.
+const FEW_ROWS: usize = 3;
+
+/// Increasing features, and their nonzero values.
+pub type Entries<'a, T> = (&'a [u32], &'a [T]);
+
+/// Compressed rows.
+pub struct SparseRows<T> {
+    pub features: Vec<u32>,
+    pub values: Vec<T>,
+    starts: Vec<usize>,
+}
+
+impl<T> Default for SparseRows<T> {
+    fn default() -> Self {
+        Self { features: Vec::new(), values: Vec::new(), starts: vec![0] }
+    }
+}
+
+impl<T> SparseRows<T> {
+    /// Makes a row of the entries pushed since the last one.
+    pub fn end_row(&mut self) {
+        self.starts.push(self.values.len());
+    }
+
+    pub fn clear(&mut self) {
+        self.features.clear();
+        self.values.clear();
+        self.starts.truncate(1);
+    }
+
+    /// Where each row starts, and the last one ends.
+    pub fn starts(&self) -> &[usize] {
+        &self.starts
+    }
+
+    pub fn count(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    #[inline(always)]
+    pub fn get(&self, row: usize) -> Entries<'_, T> {
+        let span = self.starts[row]..self.starts[row + 1];
+        (&self.features[span.clone()], &self.values[span])
+    }
+}
+
+/// One step of a fold over two vectors. It must leave `total` as it is if one entry is zero.
+pub trait Step {
+    fn step<S: Simd, V: SimdFloat<S>>(total: V, row_entry: V, column_entry: V) -> V;
+}
+
+/// The dot product.
+pub struct Multiply;
+
+impl Step for Multiply {
+    #[inline(always)]
+    fn step<S: Simd, V: SimdFloat<S>>(total: V, a: V, b: V) -> V {
+        a.mul_add(b, total)
+    }
+}
+
+/// Columns in a panel, which is also the stride of each tile.
+pub fn sparse_span<T: Real>() -> usize {
+    vectorized!(simd => LINE_VECTORS * lanes::<T, _>(simd))
+}
+
+/// Takes the totals for a range of rows and a range of columns.
+pub type SparseSink<'a, T, E> =
+    &'a mut dyn FnMut(Range<usize>, Range<usize>, &mut [T]) -> Result<(), E>;
+
+/// Folds `F` along each pair of a row and a column, whose features are below `features`.
+/// No total depends on which other rows or columns are there.
+pub fn fold_sparse<'a, T: Real, F: Step, E>(
+    rows: &[Entries<T>],
+    (count, column): (usize, impl Fn(usize) -> Entries<'a, T>),
+    features: usize,
+    sink: SparseSink<T, E>,
+) -> Result<(), E> {
+    let stride = sparse_span::<T>();
+    let panels = (0..count).step_by(stride).map(|start| start..count.min(start + stride));
+    let (mut spread, mut totals) =
+        (SPREAD.take(), Aligned::zeroed(HEIGHT.min(rows.len()) * stride));
+    if spread.line_of.len() < features {
+        spread.line_of = vec![0; features];
+    }
+    if rows.len() <= FEW_ROWS {
+        for (i, &row) in rows.iter().enumerate() {
+            spread.with([row].into_iter(), 1, |line_of, table| {
+                panels.clone().try_for_each(|panel| {
+                    vectorized!(simd => for (total, j) in totals.iter_mut().zip(panel.clone()) {
+                        *total = fold_one::<T, F, _>(simd, column(j), line_of, table);
+                    });
+                    sink(i..i + 1, panel, &mut totals)
+                })
+            })?;
+        }
+    } else {
+        for panel in panels {
+            spread.with(panel.clone().map(&column), stride, |line_of, table| {
+                rows.chunks(HEIGHT).enumerate().try_for_each(|(i, rows)| {
+                    vectorized!(simd => for (totals, &row) in totals.chunks_exact_mut(stride).zip(rows) {
+                        fold_panel::<T, F, _>(simd, row, line_of, table, totals);
+                    });
+                    sink(i * HEIGHT..i * HEIGHT + rows.len(), panel.clone(), &mut totals)
+                })
+            })?;
+        }
+    }
+    SPREAD.set(spread);
+    Ok(())
+}
+
+/// All zeros between uses. Line 0 stays zero, and stands for every absent feature.
+#[derive(Default)]
+struct Spread {
+    line_of: Vec<u32>,
+    table: Aligned<f64>,
+}
+
+thread_local! {
+    /// Zeroing a fresh one would cost more than a small fold.
+    static SPREAD: Cell<Spread> = Cell::default();
+}
+
+impl Spread {
+    /// Spreads `vectors` into lines of `width`, calls `work` on the result, and clears it again.
+    fn with<'a, T: Real, R>(
+        &mut self,
+        vectors: impl Iterator<Item = Entries<'a, T>> + Clone,
+        width: usize,
+        work: impl FnOnce(&[u32], &[T]) -> R,
+    ) -> R {
+        let entries: usize = vectors.clone().map(|vector| vector.0.len()).sum();
+        let bytes = (entries.min(self.line_of.len()) + 1) * width * size_of::<T>();
+        let table: &mut [T] = bytemuck::cast_slice_mut(self.table.scratch(bytes.div_ceil(8)));
+        let (line_of, mut lines) = (&mut self.line_of[..], 0);
+        for (lane, (features, values)) in vectors.clone().enumerate() {
+            for (&feature, &value) in features.iter().zip(values) {
+                let line = &mut line_of[feature as usize];
+                let fresh = u32::from(*line == 0);
+                lines += fresh;
+                *line += fresh * lines;
+                table[*line as usize * width + lane] = value;
+            }
+        }
+        let result = work(line_of, table);
+        table[..(lines as usize + 1) * width].fill(T::default());
+        vectors.flat_map(|vector| vector.0).for_each(|&feature| line_of[feature as usize] = 0);
+        result
+    }
+}
+
+#[inline(always)]
+fn fold_panel<T: Real, F: Step, S: Simd>(
+    simd: S,
+    row: Entries<T>,
+    line_of: &[u32],
+    table: &[T],
+    out: &mut [T],
+) {
+    let n = lanes::<T, S>(simd);
+    let mut totals = [splat(simd, T::default()); LINE_VECTORS];
+    for (&feature, &value) in row.0.iter().zip(row.1) {
+        let start = line_of[feature as usize] as usize * LINE_VECTORS * n;
+        let line = &table[start..start + LINE_VECTORS * n];
+        for i in 0..LINE_VECTORS {
+            totals[i] = F::step(totals[i], splat(simd, value), load(simd, &line[i * n..]));
+        }
+    }
+    for i in 0..LINE_VECTORS {
+        totals[i].store_slice(&mut out[i * n..][..n]);
+    }
+}
+
+/// A column against a spread row: the steps of [`fold_panel`] in the same order, so the same bits.
+#[inline(always)]
+fn fold_one<T: Real, F: Step, S: Simd>(
+    simd: S,
+    column: Entries<T>,
+    line_of: &[u32],
+    table: &[T],
+) -> T {
+    let mut total = splat(simd, T::default());
+    for (&feature, &value) in column.0.iter().zip(column.1) {
+        total = F::step(
+            total,
+            splat(simd, table[line_of[feature as usize] as usize]),
+            splat(simd, value),
+        );
+    }
+    total[0]
+}
+
+impl SparseRows<f64> {
+    /// Writes the fold of `F` for each of `rows` and each of `other`'s `columns`, row by row.
+    pub fn fill<T: Real, F: Step>(
+        &self,
+        rows: &[u32],
+        other: &Self,
+        columns: &[u32],
+        features: usize,
+        out: &mut [T],
+    ) {
+        let (left, right) = (self.select::<T>(rows), other.select::<T>(columns));
+        let rows: Vec<Entries<T>> = (0..rows.len()).map(|row| left.get(row)).collect();
+        let stride = sparse_span::<T>();
+        let Ok(()) = fold_sparse::<T, F, std::convert::Infallible>(
+            &rows,
+            (columns.len(), |j| right.get(j)),
+            features,
+            &mut |rows, span, totals| {
+                for (row, totals) in rows.zip(totals.chunks(stride)) {
+                    out[row * columns.len()..][span.clone()].copy_from_slice(&totals[..span.len()]);
+                }
+                Ok(())
+            },
+        );
+    }
+
+    fn select<T: Real>(&self, rows: &[u32]) -> SparseRows<T> {
+        let mut selected = SparseRows::default();
+        for &row in rows {
+            let (features, values) = self.get(row as usize);
+            selected.features.extend_from_slice(features);
+            // A value too small for `T` must not become a stored zero.
+            selected.values.extend(
+                values.iter().map(|&x| T::of(if T::SINGLE && x.abs() < 1e-37 { 1e-37 } else { x })),
+            );
+            selected.end_row();
+        }
+        selected
+    }
+}
