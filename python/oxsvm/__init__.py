@@ -3,6 +3,7 @@
 from ._check_kernel import check_kernel
 from ._classifiers import SVC, NuSVC
 from ._kernel import Kernel
+from ._linear import LinearSVC, LinearSVR, l1_min_c
 from ._native import __version__, simd_level
 from ._one_class import OneClassSVM
 from ._registry import PluginError, available_kernels, register_kernel
@@ -12,6 +13,8 @@ __all__ = [
     "SVC",
     "SVR",
     "Kernel",
+    "LinearSVC",
+    "LinearSVR",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
@@ -19,6 +22,7 @@ __all__ = [
     "__version__",
     "available_kernels",
     "check_kernel",
+    "l1_min_c",
     "register_kernel",
     "simd_level",
 ]

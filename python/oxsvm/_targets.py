@@ -115,9 +115,8 @@ def class_factors(class_weight: Any, labels: Labels, weights: Floats) -> Floats:
 
 def weigh_classes(labels: Labels, weights: Floats, class_weight: Any) -> Classes:
     """Groups the rows of positive weight by class, leaving out any class that has none."""
+    require_several_labels(labels)
     count = len(labels.classes)
-    if count < 2:
-        raise ValueError(f"The number of classes has to be greater than one; got {count} class")
     factors = class_factors(class_weight, labels, weights)
     if class_weight is not None:
         weights = weights * factors[labels.codes]
@@ -128,6 +127,11 @@ def weigh_classes(labels: Labels, weights: Floats, class_weight: Any) -> Classes
     ends, kept = np.cumsum(sizes), np.flatnonzero(sizes)
     members = [order[ends[code] - sizes[code] : ends[code]] for code in kept]
     return Classes(labels.classes[kept], members, factors[kept], weights)
+
+
+def require_several_labels(labels: Labels) -> None:
+    if len(labels.classes) < 2:
+        raise ValueError("The number of classes has to be greater than one; got 1 class")
 
 
 def require_two_classes(count: int, consequence: str = "") -> None:

@@ -2,7 +2,7 @@
 
 use oxsvm_plugin::{Input, Kernel, Kind, Param, Params, Samples};
 use oxsvm_simd::prelude::*;
-use oxsvm_simd::{Real, Step, exp2, lanes, load, vectorized};
+use oxsvm_simd::{Real, Step, exp2, map_in_place, vectorized};
 
 use crate::histograms::Histograms;
 
@@ -97,13 +97,7 @@ impl Chi2 {
         out: &mut [T],
     ) {
         distances(a, rows, b, columns, -self.gamma * std::f64::consts::LOG2_E, out);
-        vectorized!(simd => for values in out.chunks_mut(lanes::<T, _>(simd)) {
-            // The last few go through the same vector code, so no value depends on its place.
-            let mut padded = [T::default(); 16];
-            padded[..values.len()].copy_from_slice(values);
-            let [powers] = exp2::<T, _, 1>(simd, [load(simd, &padded)]);
-            values.copy_from_slice(&powers.as_slice()[..values.len()]);
-        });
+        vectorized!(simd => map_in_place(simd, out, #[inline(always)] |x| exp2::<T, _>(simd, x)));
     }
 }
 

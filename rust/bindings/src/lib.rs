@@ -29,6 +29,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(call::thread_count, module)?)?;
     module.add_function(wrap_pyfunction!(fit::fit, module)?)?;
     module.add_function(wrap_pyfunction!(gram::fill, module)?)?;
+    module.add_function(wrap_pyfunction!(linear::fit_linear, module)?)?;
     module.add_function(wrap_pyfunction!(linear::linear_scores, module)?)?;
     module.add_function(wrap_pyfunction!(predict::decide, module)?)?;
     Ok(())

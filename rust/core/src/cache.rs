@@ -3,17 +3,17 @@
 //! Storage is cut into bands of columns. A band's task computes the missing rows and applies all
 //! the steps while they are in the processor's cache.
 
-use oxsvm_simd::{Aligned, Real, add_scaled, prefetch, vectorized};
+use oxsvm_simd::{Aligned, Real, add_lines};
 
 use crate::Result;
 use crate::error::aligned;
-use crate::kernel::Gram;
+use crate::kernel::{Columns, Gram, Located};
 use crate::run::{Run, for_each};
 
 const ABSENT: u32 = u32::MAX;
 /// Columns in a band. A Python function wants larger blocks.
-const BAND: usize = 240;
-const FUNCTION_BAND: usize = 1920;
+const BAND: usize = 512;
+const FUNCTION_BAND: usize = 2048;
 /// However small `cache_size` is, this many rows are held.
 const FEWEST_ROWS: usize = 16;
 
@@ -27,13 +27,18 @@ pub struct RowCache<T> {
     /// The position that each slot holds, and when it was last used.
     slots: Vec<(u32, u64)>,
     clock: u64,
+    /// Each band's samples, if they are dense. Any number of rows is then cheap to compute.
+    packed: Vec<Columns<T>>,
 }
 
 impl<T: Real> RowCache<T> {
     /// Empties the cache, and sizes it for rows of `width`.
     pub fn reset(&mut self, gram: &Gram, width: usize, bytes: usize) -> Result<()> {
-        self.band =
-            if let Gram::Function(_) = gram { FUNCTION_BAND.min(width.max(1)) } else { BAND };
+        self.band = if let Gram::Function(_) = gram {
+            FUNCTION_BAND.min(width.max(1).next_multiple_of(16))
+        } else {
+            BAND
+        };
         let padded = width.max(1).next_multiple_of(self.band);
         self.capacity = (bytes / size_of::<T>() / padded).min(width).max(FEWEST_ROWS);
         if self.values.len() < self.capacity * padded {
@@ -46,6 +51,7 @@ impl<T: Real> RowCache<T> {
         }
         self.slot_of = vec![ABSENT; width];
         self.slots.clear();
+        self.packed.clear();
         Ok(())
     }
 
@@ -90,13 +96,14 @@ impl<T: Real> RowCache<T> {
                 .copy_within(start..start + kept.len() * self.band, band * self.band * capacity);
         }
         self.capacity = capacity;
+        self.packed.clear();
     }
 
     /// Gives each position a slot. Returns those that did not have one.
-    fn admit(&mut self, positions: impl Iterator<Item = u32>) -> Vec<u32> {
+    fn admit(&mut self, positions: &[u32]) -> Vec<u32> {
         self.clock += 1;
         let mut missing = Vec::new();
-        for position in positions {
+        for &position in positions {
             match self.slot_of[position as usize] {
                 ABSENT => missing.push(position),
                 slot => self.slots[slot as usize].1 = self.clock,
@@ -122,6 +129,41 @@ impl<T: Real> RowCache<T> {
         missing
     }
 
+    fn has(&self, position: u32) -> bool {
+        self.slot_of[position as usize] != ABSENT
+    }
+
+    /// Makes sure of the rows at the distinct `positions`, of which there are at most a batch.
+    fn load(&mut self, gram: &Gram, samples: &[u32], positions: &[u32], run: &Run) -> Result<()> {
+        let (missing, band) = (self.admit(positions), self.band);
+        if missing.is_empty() {
+            return Ok(());
+        }
+        crate::smo::stat(8, (missing.len() * samples.len()) as f64);
+        if gram.is_dense() && self.packed.is_empty() {
+            self.packed =
+                samples.chunks(band).map(|samples| gram.columns(samples)).collect::<Result<_>>()?;
+        }
+        let wanted: Vec<u32> = missing.iter().map(|&position| samples[position as usize]).collect();
+        let starts: Vec<usize> = missing
+            .iter()
+            .map(|&position| self.slot_of[position as usize] as usize * band)
+            .collect();
+        let as_columns = if gram.is_dense() { None } else { Some(gram.columns::<T>(&wanted)?) };
+        let cycles = (samples.len() * missing.len()) as f64 * gram.cost();
+        let tasks = self.values.chunks_mut(band * self.capacity).zip(samples.chunks(band));
+        for_each(cycles, tasks.enumerate(), |(index, (values, samples))| match &as_columns {
+            Some(columns) => gram.sweep(samples, columns, &mut |tile| {
+                tile.transpose_to(values, |column| starts[column]);
+                run.check()
+            }),
+            None => gram.sweep(&wanted, &self.packed[index], &mut |tile| {
+                tile.copy_to(values, |row| starts[row]);
+                run.check()
+            }),
+        })
+    }
+
     /// `out[i] += Σ K(samples[i], samples[position]) * factor` over `terms` of distinct positions.
     pub fn add_product(
         &mut self,
@@ -132,38 +174,32 @@ impl<T: Real> RowCache<T> {
         run: &Run,
     ) -> Result<()> {
         for terms in terms.chunks(self.capacity.min(512)) {
-            let missing = self.admit(terms.iter().map(|term| term.0));
-            let columns =
-                gram.columns::<T>(&Vec::from_iter(missing.iter().map(|&i| samples[i as usize])))?;
-            let (band, slot_of) = (self.band, &self.slot_of);
-            let start = |position: u32| slot_of[position as usize] as usize * band;
-            let cycles =
-                samples.len() as f64 * (terms.len() as f64 + missing.len() as f64 * gram.cost());
-            let tasks = self
-                .values
-                .chunks_mut(band * self.capacity)
-                .zip(samples.chunks(band).zip(out.chunks_mut(band)));
-            for_each(cycles, tasks, |(values, (rows, out))| {
-                if !missing.is_empty() {
-                    gram.sweep(rows, &columns, &mut |tile| {
-                        tile.transpose_to(values, |column| start(missing[column]));
-                        run.check()
-                    })?;
-                }
-                let mut sums = vec![T::default(); out.len()];
-                let line = |term: &(u32, f64)| &values[start(term.0)..][..rows.len()];
-                // Short runs of single-precision sums lose next to nothing.
-                vectorized!(simd => for (index, batch) in terms.chunks(16).enumerate() {
-                    for (i, term) in batch.iter().enumerate() {
-                        terms.get(16 * index + i + 2).map(line).into_iter().for_each(prefetch);
-                        add_scaled(simd, &mut sums, T::of(term.1), line(term));
-                    }
-                    out.iter_mut().zip(&mut sums).for_each(|(out, sum)| *out += std::mem::take(sum).wide());
-                });
+            self.load(gram, samples, &Vec::from_iter(terms.iter().map(|term| term.0)), run)?;
+            let start = |position: u32| self.slot_of[position as usize] as usize * self.band;
+            let terms: Vec<(usize, T)> =
+                terms.iter().map(|term| (start(term.0), T::of(term.1))).collect();
+            let tasks =
+                self.values.chunks(self.band * self.capacity).zip(out.chunks_mut(self.band));
+            for_each((samples.len() * terms.len()) as f64 / 2.0, tasks, |(values, out)| {
+                add_lines(values, &terms, out);
                 Ok(())
             })?;
         }
         Ok(())
+    }
+
+    /// Where `read` finds the columns at `positions`.
+    fn locate(&self, positions: &[u32]) -> Located {
+        Located::new(positions.iter().map(|&position| self.offset(position)).collect())
+    }
+
+    /// Writes some columns of a cached row.
+    fn read(&self, position: u32, columns: &Located, out: &mut [T]) {
+        columns.read(
+            &self.values[self.slot_of[position as usize] as usize * self.band..],
+            out,
+            |out, x| *out = x,
+        );
     }
 
     /// Writes the square block of `positions`, computing only where neither row is cached.
@@ -177,24 +213,15 @@ impl<T: Real> RowCache<T> {
     ) -> Result<()> {
         let side = positions.len();
         let (cached, missing): (Vec<usize>, Vec<usize>) =
-            (0..side).partition(|&i| self.slot_of[positions[i] as usize] != ABSENT);
-        let offsets: Vec<usize> = positions.iter().map(|&position| self.offset(position)).collect();
-        for_each(
-            (4 * side * cached.len()) as f64,
-            out.chunks_mut(32 * side).zip(positions.chunks(32)),
-            |(lines, positions)| {
-                for (line, &position) in lines.chunks_mut(side).zip(positions) {
-                    let slot = self.slot_of[position as usize];
-                    if slot != ABSENT {
-                        let values = &self.values[slot as usize * self.band..];
-                        line.iter_mut()
-                            .zip(&offsets)
-                            .for_each(|(out, &offset)| *out = values[offset]);
-                    }
-                }
-                Ok(())
-            },
-        )?;
+            (0..side).partition(|&i| self.has(positions[i]));
+        let columns = self.locate(positions);
+        let tasks = out.chunks_mut(32 * side).zip(positions.chunks(32));
+        for_each((4 * side * cached.len()) as f64, tasks, |(lines, positions)| {
+            let lines =
+                lines.chunks_mut(side).zip(positions).filter(|(_, position)| self.has(**position));
+            lines.for_each(|(line, &position)| self.read(position, &columns, line));
+            Ok(())
+        })?;
         let rest: Vec<u32> = missing.iter().map(|&i| samples[positions[i] as usize]).collect();
         let mut fresh = vec![T::default(); rest.len() * rest.len()];
         gram.fill(&rest, &gram.columns(&rest)?, &mut fresh, run)?;

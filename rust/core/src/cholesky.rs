@@ -26,6 +26,25 @@ impl Cholesky {
         Some(Self { factor: matrix, size })
     }
 
+    /// Factorises the matrix with these entries (j ≥ i), its diagonal raised by the share `damping`
+    /// to cover rounding error. Each of the further `tries` damps a thousand times more.
+    pub fn damped(
+        size: usize,
+        entry: impl Fn(usize, usize) -> f64,
+        damping: f64,
+        tries: i32,
+    ) -> Option<Self> {
+        let least = (0..size).map(|i| entry(i, i)).filter(|&x| x > 0.0).fold(f64::MAX, f64::min);
+        (0..tries).find_map(|attempt| {
+            let mut matrix = vec![0.0; size * size];
+            for (i, line) in matrix.chunks_mut(size).enumerate() {
+                (i..size).for_each(|j| line[j] = entry(i, j));
+                line[i] += damping * 1e3f64.powi(attempt) * line[i].max(least);
+            }
+            Self::new(matrix, size)
+        })
+    }
+
     /// Replaces x with L⁻¹x.
     pub fn forward(&self, x: &mut [f64]) {
         vectorized!(simd => for (i, column) in self.factor.chunks_exact(self.size).enumerate() {

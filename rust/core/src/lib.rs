@@ -15,6 +15,7 @@ pub mod statistics;
 mod cache;
 mod cholesky;
 mod error;
+mod face;
 mod probability;
 mod smo;
 mod source;

@@ -74,7 +74,7 @@ pub struct Run<'a> {
     cancelled: AtomicBool,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
@@ -187,13 +187,10 @@ pub(crate) fn threads() -> usize {
 /// Does each task, on the pool's threads if there is one and the `cycles` of all tasks repay it.
 pub(crate) fn for_each<I: Send>(
     cycles: f64,
-    mut tasks: impl Iterator<Item = I>,
+    tasks: impl Iterator<Item = I>,
     work: impl Fn(I) -> Result<()> + Sync,
 ) -> Result<()> {
-    if cycles < CYCLES_TO_SHARE || !in_pool() {
-        return tasks.try_for_each(work);
-    }
-    tasks.collect::<Vec<_>>().into_par_iter().with_max_len(1).try_for_each(&work)
+    map(cycles, tasks, work).map(drop)
 }
 
 /// How many of `count` rows to give a task: a multiple of `least`, up to about `most`.
@@ -201,4 +198,16 @@ pub(crate) fn task_rows(count: usize, least: usize, most: usize) -> usize {
     // Several tasks a thread let one that wakes late still take its share.
     let tasks = if threads() > 1 { 4 * threads() } else { 1 };
     count.div_ceil(tasks).clamp(1, most).next_multiple_of(least)
+}
+
+/// The result of each task, in order. See [`for_each`].
+pub(crate) fn map<I: Send, R: Send>(
+    cycles: f64,
+    tasks: impl Iterator<Item = I>,
+    work: impl Fn(I) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    if cycles < CYCLES_TO_SHARE || !in_pool() {
+        return tasks.map(work).collect();
+    }
+    tasks.collect::<Vec<_>>().into_par_iter().with_max_len(1).map(&work).collect()
 }

@@ -5,16 +5,20 @@
 //! the number of threads.
 
 use oxsvm_plugin::{Layout, Matrix, Values};
-use oxsvm_simd::{Aligned, Real};
+use oxsvm_simd::{Aligned, Real, transpose};
 
 use crate::error::aligned;
-use crate::kernel::{Gram, Lookup};
+use crate::kernel::{Gram, Lookup, Vectors};
 use crate::run::{Run, for_each};
 use crate::{Error, Result};
 
 /// Up to this many samples everything is in double precision, so that a kernel gives the same fit
 /// whether it is built in, precomputed or a function.
 pub const SMALL: usize = 256;
+/// Up to this many, plain SMO over all samples beats blocks, for it computes fewer rows.
+fn medium() -> usize {
+    crate::knob("MEDIUM", 4080.0) as usize
+}
 /// A value that costs more cycles than this is cheaper to store and read back than to recompute.
 const DEAR: f64 = 8.0;
 /// The same, when each value is wanted by many solves.
@@ -30,6 +34,7 @@ const STRIP: usize = 64;
 pub struct Demand<'a> {
     /// The samples in use, those that are used together next to each other.
     pub samples: &'a [u32],
+    pub problems: usize,
     pub largest_problem: usize,
     /// How many solves each sample takes part in.
     pub solves_per_sample: usize,
@@ -55,6 +60,7 @@ pub struct Source<'a> {
     table: Option<(Gram<'a>, bool)>,
     /// Whether to try single precision first.
     pub single: bool,
+    fetches: bool,
     /// The rounding error of each sample's values, and of a typical one's, in machine epsilons.
     roughness: Vec<f64>,
     pub typical_roughness: f64,
@@ -82,16 +88,17 @@ impl<'a> Source<'a> {
             && (1e-12..1e12).contains(&typical_roughness);
         let square = |side: usize| (side as f64).powi(2) * if single { 4.0 } else { 8.0 };
 
-        let cost = if gram.linear().is_some() && demand.largest_problem > 4 * SMALL {
-            0.0
-        } else {
-            gram.cost()
-        };
-        // With one solve, a cache of rows computes only what the support vectors need.
-        let tabulate = match (gram, demand.solves_per_sample) {
-            (Gram::Lookup(_), _) | (Gram::Vectors(_), 1) => false,
-            (_, 1..10) => cost > DEAR,
-            _ => cost > DEAR_FOR_MANY,
+        let largest = demand.largest_problem;
+        let cost = if gram.linear().is_some() && largest > 4 * SMALL { 0.0 } else { gram.cost() };
+        let medium = (SMALL + 1..=medium()).contains(&largest);
+        let tabulate = match demand.solves_per_sample {
+            _ if matches!(gram, Gram::Lookup(_)) => false,
+            // Dense rows are cheap to compute one by one, as support vectors need them.
+            solves if gram.is_dense() => {
+                solves >= crate::knob("MANY", 40.0) as usize && cost > DEAR_FOR_MANY
+            }
+            1 if matches!(gram, Gram::Vectors(_)) => medium && cost > DEAR,
+            _ => cost > DEAR,
         };
         let mut budget = demand.cache_bytes;
         if tabulate && square(count) <= 0.95 * budget {
@@ -100,19 +107,26 @@ impl<'a> Source<'a> {
                 false => fill_table(gram, demand.samples, run)?.map(Table::Double),
             };
         }
-        if storage.table.is_some() {
-            budget -= square(count);
-        }
-        let block_bytes = (budget / 4.0).min(square((2 * demand.largest_problem).min(2048)));
-        let wanted_rows = ROWS_WANTED * square(demand.largest_problem);
-        let cached = storage.table.is_none() && cost > DEAR && demand.largest_problem > SMALL;
-        let row_bytes = if cached { wanted_rows.min(0.95 * budget) } else { 0.0 };
-        // Dear kernels keep their blocks small.
-        let block_bytes = if cached { block_bytes.min(0.05 * budget) } else { block_bytes };
+        let tabulated = storage.table.is_some() || matches!(gram, Gram::Lookup(_));
+        budget -= if storage.table.is_some() { square(count) } else { 0.0 };
+        // Several problems share the budget, so each gets what it will probably use.
+        let wanted_rows = square(largest)
+            * if demand.problems > 1 && 8.0 * square(largest) > budget { ROWS_WANTED } else { 1.0 };
+        let narrow = gram.is_dense()
+            && cost > 0.0
+            && 64.0 * cost * (largest as f64) < crate::knob("NB", 256e3);
+        let fetches = medium && (tabulated || narrow);
+        let cached = !tabulated && !fetches && cost > crate::knob("DEAR", DEAR) && largest > SMALL;
+        let block_share = if cached { 0.05 } else { 0.25 };
+        let block_side =
+            if fetches && demand.problems == 1 { 2 * largest } else { (2 * largest).min(2048) };
+        let block_bytes = (block_share * budget).min(square(block_side));
+        let row_bytes = if cached { wanted_rows.min(budget - block_bytes) } else { 0.0 };
         Ok(Self {
             gram,
             table: storage.view(demand.samples),
             single,
+            fetches,
             roughness,
             typical_roughness,
             block_bytes: block_bytes as usize,
@@ -121,9 +135,9 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// The kernel as it was given.
-    pub fn kernel(&self) -> &Gram<'a> {
-        self.gram
+    /// The samples, if the kernel is their dot product.
+    pub fn linear(&self) -> Option<&'a Vectors<'a>> {
+        self.gram.linear()
     }
 
     /// The cheapest way to values that are good to `T`'s precision.
@@ -132,6 +146,12 @@ impl<'a> Source<'a> {
             Some((table, single)) if T::SINGLE || !single => table,
             _ => self.gram,
         }
+    }
+
+    /// Whether a problem of this size is best solved in one block that gets its rows one by one.
+    pub fn fetches_rows<T: Real>(&self, samples: usize) -> bool {
+        let at_hand = self.gram.is_dense() || matches!(self.gram::<T>(), Gram::Lookup(_));
+        self.fetches && samples > SMALL && at_hand
     }
 
     pub fn roughness(&self, sample: u32) -> f64 {
@@ -219,13 +239,8 @@ fn mirror<T: Real>(lines: &mut [T], side: usize, first: usize) -> Result<()> {
     let (top, bottom) = lines.split_at_mut(half * side);
     let cycles = (half * half) as f64;
     for_each(cycles, bottom.chunks_mut(STRIP * side).enumerate(), |(index, lines)| {
-        for start in (0..half).step_by(16) {
-            for (i, line) in lines.chunks_mut(side).enumerate() {
-                let column = &top[start * side + first + half + index * STRIP + i..];
-                let out = &mut line[first + start..first + half.min(start + 16)];
-                out.iter_mut().enumerate().for_each(|(j, out)| *out = column[j * side]);
-            }
-        }
+        let (count, column) = (lines.len() / side, first + half + index * STRIP);
+        transpose((half, count), |i| &top[i * side + column..], lines, |j| j * side + first);
         Ok(())
     })?;
     for_each(cycles, [(top, first), (bottom, first + half)].into_iter(), |(lines, first)| {

@@ -10,11 +10,13 @@ mod real;
 mod slices;
 mod sparse;
 mod tile;
+mod transpose;
 
 pub use fearless_simd::{self, prelude};
 pub use level::{level, level_name};
 pub use memory::{Aligned, prefetch};
 pub use real::{Real, Vector, exp2, lanes, load, splat, tanh};
-pub use slices::{add_scaled, dot};
+pub use slices::{add_line_dots, add_lines, add_scaled, dot, map_in_place};
 pub use sparse::{Entries, Multiply, SparseRows, Step, fold_sparse, sparse_span};
-pub use tile::{Panels, TILE_ROWS};
+pub use tile::{Offsets, Panels, TILE_ROWS};
+pub use transpose::transpose;

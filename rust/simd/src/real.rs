@@ -16,8 +16,6 @@ pub trait Real: SimdFloatElement + Pod + Send + Sync {
     /// Arguments of [`exp2`] are raised to this. For `f32` it keeps products of the result clear
     /// of subnormals, which are slow; for `f64` it makes the result exactly zero.
     const EXP2_FLOOR: f64;
-    /// The minimax polynomial for (2^r - 1) / r on [-1/2, 1/2], lowest power first.
-    const EXP2_POLYNOMIAL: &[f64];
 
     fn of(value: f64) -> Self;
     fn wide(self) -> f64;
@@ -52,30 +50,14 @@ macro_rules! conversions {
     };
 }
 
-#[allow(clippy::approx_constant, reason = "fitted coefficients lie near ln 2")]
 impl Real for f32 {
     conversions!(f32);
     const EXP2_FLOOR: f64 = -80.0;
-    const EXP2_POLYNOMIAL: &[f64] =
-        &[0.693146977599, 0.240222420854, 0.055507337435, 0.009671512640, 0.001326472714];
 }
 
-#[allow(clippy::approx_constant, reason = "fitted coefficients lie near ln 2")]
 impl Real for f64 {
     conversions!(f64);
     const EXP2_FLOOR: f64 = -1023.0;
-    const EXP2_POLYNOMIAL: &[f64] = &[
-        0.6931471805599492,
-        0.240226506959091,
-        0.05550410866448181,
-        0.009618129107983106,
-        0.0013333558225800855,
-        0.0001540352999428165,
-        1.5252659427374817e-5,
-        1.321565357745193e-6,
-        1.020832305530292e-7,
-        7.0381825747354674e-9,
-    ];
 }
 
 #[inline(always)]
@@ -95,45 +77,38 @@ pub fn splat<T: Real, S: Simd>(simd: S, value: T) -> Vector<T, S> {
 }
 
 /// 2^x to about one unit in the last place, for x that does not overflow.
-///
-/// It takes several vectors so that their long dependency chains interleave.
 #[inline(always)]
-pub fn exp2<T: Real, S: Simd, const N: usize>(simd: S, x: [Vector<T, S>; N]) -> [Vector<T, S>; N] {
+pub fn exp2<T: Real, S: Simd>(simd: S, x: Vector<T, S>) -> Vector<T, S> {
     // Adding this rounds x to an integer, and leaves its biased exponent in the low bits.
     let rounder = T::of(1.5 * (1u64 << T::FRACTION_BITS) as f64 + T::EXPONENT_BIAS);
-    let (mut rest, mut rounded) = (x, x);
-    for i in 0..N {
-        let x = x[i].max(splat(simd, T::of(T::EXP2_FLOOR)));
-        rounded[i] = x + rounder;
-        rest[i] = x - (rounded[i] - rounder);
-    }
-    let degree = T::EXP2_POLYNOMIAL.len();
-    let mut result = [splat(simd, T::of(T::EXP2_POLYNOMIAL[degree - 1])); N];
-    for power in (0..degree).rev() {
-        let coefficient = if power == 0 { 1.0 } else { T::EXP2_POLYNOMIAL[power - 1] };
-        for i in 0..N {
-            result[i] = result[i].mul_add(rest[i], splat(simd, T::of(coefficient)));
-        }
-    }
-    for i in 0..N {
-        result[i] *= Vector::<T, S>::from_bits(rounded[i].to_bits() << T::FRACTION_BITS);
-    }
-    result
+    let x = x.max(splat(simd, T::of(T::EXP2_FLOOR)));
+    let rounded = x + rounder;
+    let rest = x - (rounded - rounder);
+    let square = rest * rest;
+    let fraction = if T::SINGLE {
+        // A minimax polynomial, in pairs of terms to shorten the chain of dependent steps.
+        #[allow(clippy::approx_constant, reason = "the fitted slope lies near ln 2")]
+        let low = rest.mul_add(T::of(0.693146977599), T::of(1.0));
+        let middle = rest.mul_add(T::of(0.055507337435), T::of(0.240222420854));
+        let high = rest.mul_add(T::of(0.001326472714), T::of(0.009671512640));
+        high.mul_add(square, middle).mul_add(square, low)
+    } else {
+        // The same accuracy would take a polynomial of degree ten, while the divider stood idle.
+        let odd = (square + T::of(874.8001404202922)).mul_add(square, T::of(65555.96262442159));
+        let even = square
+            .mul_add(T::of(43.30251068623498), T::of(10097.461425708074))
+            .mul_add(square, T::of(189154.52435791053));
+        rest.mul_add(odd, even) / (-rest).mul_add(odd, even)
+    };
+    fraction * Vector::<T, S>::from_bits(rounded.to_bits() << T::FRACTION_BITS)
 }
 
 /// tanh x, with an absolute error of about one unit in the last place of 1.
 #[inline(always)]
-pub fn tanh<T: Real, S: Simd, const N: usize>(simd: S, x: [Vector<T, S>; N]) -> [Vector<T, S>; N] {
-    let mut result = x;
-    for i in 0..N {
-        result[i] = x[i].abs() * T::of(-2.0 * std::f64::consts::LOG2_E);
-    }
-    result = exp2::<T, S, N>(simd, result);
+pub fn tanh<T: Real, S: Simd>(simd: S, x: Vector<T, S>) -> Vector<T, S> {
+    let small = exp2::<T, S>(simd, x.abs() * T::of(-2.0 * std::f64::consts::LOG2_E));
     let one = splat(simd, T::of(1.0));
-    for i in 0..N {
-        result[i] = ((one - result[i]) / (one + result[i])).copysign(x[i]);
-    }
-    result
+    ((one - small) / (one + small)).copysign(x)
 }
 
 #[cfg(test)]
@@ -146,8 +121,8 @@ mod tests {
         for step in -6000..6000 {
             let x = T::of(f64::from(step) * 0.00937);
             let (power, squashed) = vectorized!(simd => {
-                let x = [splat(simd, x)];
-                (exp2::<T, _, 1>(simd, x)[0][0], tanh::<T, _, 1>(simd, x)[0][0])
+                let x = splat(simd, x);
+                (exp2::<T, _>(simd, x)[0], tanh::<T, _>(simd, x)[0])
             });
             exp_error = exp_error.max((power.wide() / x.wide().exp2() - 1.0).abs());
             tanh_error = tanh_error.max((squashed.wide() - x.wide().tanh()).abs());
@@ -164,7 +139,7 @@ mod tests {
 
     #[test]
     fn double_precision_underflows_to_zero() {
-        let power = vectorized!(simd => exp2::<f64, _, 1>(simd, [splat(simd, -1e300)])[0][0]);
+        let power = vectorized!(simd => exp2::<f64, _>(simd, splat(simd, -1e300))[0]);
         assert_eq!(power, 0.0);
     }
 }

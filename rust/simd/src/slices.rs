@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use crate::{Real, lanes, load, splat};
+use crate::{Real, Vector, lanes, load, splat, vectorized};
 
 /// The dot product over the length of `a`.
 #[inline(always)]
@@ -37,4 +37,99 @@ pub fn add_scaled<T: Real, S: Simd>(simd: S, sum: &mut [T], scale: T, values: &[
     for i in values.len() / n * n..values.len() {
         sum[i] += scale * values[i];
     }
+}
+
+/// Applies `map` to every value. The last few go through it too, so none depends on its place.
+#[inline(always)]
+pub fn map_in_place<T: Real, S: Simd>(
+    simd: S,
+    values: &mut [T],
+    map: impl Fn(Vector<T, S>) -> Vector<T, S>,
+) {
+    let mut vectors = values.chunks_exact_mut(lanes::<T, S>(simd));
+    for vector in &mut vectors {
+        map(load(simd, vector)).store_slice(vector);
+    }
+    let rest = vectors.into_remainder();
+    if !rest.is_empty() {
+        let mut padded = [T::default(); 16];
+        padded[..rest.len()].copy_from_slice(rest);
+        rest.copy_from_slice(&map(load(simd, &padded)).as_slice()[..rest.len()]);
+    }
+}
+
+/// Adds the dot product of `factors` with each of `count` lines, `stride` apart, to every `step`th
+/// of `sums`.
+pub fn add_line_dots<T: Real>(
+    (lines, stride): (&[T], usize),
+    count: usize,
+    factors: &[T],
+    (sums, step): (&mut [f64], usize),
+) {
+    vectorized!(simd => {
+        let whole = count / 6 * 6;
+        for first in (0..whole).step_by(6) {
+            line_dots::<T, _, 6>(simd, (&lines[first * stride..], stride), factors, (&mut sums[first * step..], step));
+        }
+        for first in whole..count {
+            line_dots::<T, _, 1>(simd, (&lines[first * stride..], stride), factors, (&mut sums[first * step..], step));
+        }
+    });
+}
+
+#[inline(always)]
+fn line_dots<T: Real, S: Simd, const R: usize>(
+    simd: S,
+    (values, stride): (&[T], usize),
+    factors: &[T],
+    (sums, step): (&mut [f64], usize),
+) {
+    let n = lanes::<T, S>(simd);
+    let whole = factors.len() / n * n;
+    let (mut lines, mut totals) = ([factors; R], [splat(simd, T::default()); R]);
+    for r in 0..R {
+        lines[r] = &values[r * stride..][..factors.len()];
+    }
+    let mut start = 0;
+    while start + n <= factors.len() {
+        for r in 0..R {
+            totals[r] = load(simd, &lines[r][start..start + n])
+                .mul_add(load(simd, &factors[start..start + n]), totals[r]);
+        }
+        start += n;
+    }
+    for r in 0..R {
+        let mut total = totals[r].reduce_sum();
+        for i in whole..factors.len() {
+            total += lines[r][i] * factors[i];
+        }
+        sums[r * step] += total.wide();
+    }
+}
+
+/// `out += factor * values[start..]` for each (start, factor) of `terms`.
+///
+/// Each line must go on to a whole vector. Eight at a time are summed in `T`, which loses next to
+/// nothing.
+pub fn add_lines<T: Real>(values: &[T], terms: &[(usize, T)], out: &mut [f64]) {
+    vectorized!(simd => for terms in terms.chunks(8) {
+        let n = lanes::<T, _>(simd);
+        let len = out.len().next_multiple_of(n);
+        let (mut lines, mut factors) = ([&values[terms[0].0..][..len]; 8], [splat(simd, T::default()); 8]);
+        for (i, term) in terms.iter().enumerate() {
+            (lines[i], factors[i]) = (&values[term.0..][..len], splat(simd, term.1));
+        }
+        let mut start = 0;
+        while start + n <= len {
+            let mut sum = splat(simd, T::default());
+            for i in 0..8 {
+                sum = load(simd, &lines[i][start..start + n]).mul_add(factors[i], sum);
+            }
+            match out.get_mut(start..start + n) {
+                Some(out) => (0..n).for_each(|lane| out[lane] += sum[lane].wide()),
+                None => out[start..].iter_mut().zip(sum.as_slice()).for_each(|(out, x)| *out += x.wide()),
+            }
+            start += n;
+        }
+    });
 }

@@ -8,11 +8,14 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use crate::{Aligned, Real, lanes, load, splat, vectorized};
+use crate::{Aligned, Offsets, Real, lanes, load, splat, vectorized};
 
-/// Vectors in a line: enough independent totals to keep the arithmetic units busy.
+/// Vectors in a line: enough independent totals to keep the arithmetic units busy. With many
+/// features the lines are half as long, so that the table stays in the second-level cache.
 const LINE_VECTORS: usize = 8;
-const HEIGHT: usize = 48;
+const MANY_FEATURES: usize = 1500;
+/// Rows in a tile: few, to leave the first-level cache to the table.
+const HEIGHT: usize = 24;
 /// With this few rows, spreading each row is cheaper than spreading the panels.
 const FEW_ROWS: usize = 3;
 
@@ -76,8 +79,9 @@ impl Step for Multiply {
 }
 
 /// Columns in a panel, which is also the stride of each tile.
-pub fn sparse_span<T: Real>() -> usize {
+pub fn sparse_span<T: Real>(features: usize) -> usize {
     vectorized!(simd => LINE_VECTORS * lanes::<T, _>(simd))
+        / if features < MANY_FEATURES { 1 } else { 2 }
 }
 
 /// Takes the totals for a range of rows and a range of columns.
@@ -85,14 +89,16 @@ pub type SparseSink<'a, T, E> =
     &'a mut dyn FnMut(Range<usize>, Range<usize>, &mut [T]) -> Result<(), E>;
 
 /// Folds `F` along each pair of a row and a column, whose features are below `features`.
+/// Each total starts from the sum of their `offsets`; the columns' must be padded to whole panels.
 /// No total depends on which other rows or columns are there.
 pub fn fold_sparse<'a, T: Real, F: Step, E>(
     rows: &[Entries<T>],
     (count, column): (usize, impl Fn(usize) -> Entries<'a, T>),
     features: usize,
+    offsets: Offsets<T>,
     sink: SparseSink<T, E>,
 ) -> Result<(), E> {
-    let stride = sparse_span::<T>();
+    let stride = sparse_span::<T>(features);
     let panels = (0..count).step_by(stride).map(|start| start..count.min(start + stride));
     let (mut spread, mut totals) =
         (SPREAD.take(), Aligned::zeroed(HEIGHT.min(rows.len()) * stride));
@@ -104,7 +110,8 @@ pub fn fold_sparse<'a, T: Real, F: Step, E>(
             spread.with([row].into_iter(), 1, |line_of, table| {
                 panels.clone().try_for_each(|panel| {
                     vectorized!(simd => for (total, j) in totals.iter_mut().zip(panel.clone()) {
-                        *total = fold_one::<T, F, _>(simd, column(j), line_of, table);
+                        let start = offsets.map_or(T::default(), |(own, theirs)| theirs[j] + own[i]);
+                        *total = fold_one::<T, F, _>(simd, start, column(j), line_of, table);
                     });
                     sink(i..i + 1, panel, &mut totals)
                 })
@@ -114,8 +121,12 @@ pub fn fold_sparse<'a, T: Real, F: Step, E>(
         for panel in panels {
             spread.with(panel.clone().map(&column), stride, |line_of, table| {
                 rows.chunks(HEIGHT).enumerate().try_for_each(|(i, rows)| {
-                    vectorized!(simd => for (totals, &row) in totals.chunks_exact_mut(stride).zip(rows) {
-                        fold_panel::<T, F, _>(simd, row, line_of, table, totals);
+                    vectorized!(simd => for (r, totals) in totals.chunks_exact_mut(stride).take(rows.len()).enumerate() {
+                        let start = offsets.map(|(own, theirs)| (own[i * HEIGHT + r], &theirs[panel.start..]));
+                        match features < MANY_FEATURES {
+                            true => fold_panel::<T, F, _, LINE_VECTORS>(simd, start, rows[r], line_of, table, totals),
+                            false => fold_panel::<T, F, _, { LINE_VECTORS / 2 }>(simd, start, rows[r], line_of, table, totals),
+                        }
                     });
                     sink(i * HEIGHT..i * HEIGHT + rows.len(), panel.clone(), &mut totals)
                 })
@@ -167,23 +178,31 @@ impl Spread {
 }
 
 #[inline(always)]
-fn fold_panel<T: Real, F: Step, S: Simd>(
+fn fold_panel<T: Real, F: Step, S: Simd, const N: usize>(
     simd: S,
+    start: Option<(T, &[T])>,
     row: Entries<T>,
     line_of: &[u32],
     table: &[T],
     out: &mut [T],
 ) {
     let n = lanes::<T, S>(simd);
-    let mut totals = [splat(simd, T::default()); LINE_VECTORS];
+    let mut totals = [splat(simd, T::default()); N];
+    if let Some((own, theirs)) = start {
+        let theirs = &theirs[..N * n];
+        for i in 0..N {
+            totals[i] = load(simd, &theirs[i * n..]) + own;
+        }
+    }
     for (&feature, &value) in row.0.iter().zip(row.1) {
-        let start = line_of[feature as usize] as usize * LINE_VECTORS * n;
-        let line = &table[start..start + LINE_VECTORS * n];
-        for i in 0..LINE_VECTORS {
+        let start = line_of[feature as usize] as usize * N * n;
+        let line = &table[start..start + N * n];
+        for i in 0..N {
             totals[i] = F::step(totals[i], splat(simd, value), load(simd, &line[i * n..]));
         }
     }
-    for i in 0..LINE_VECTORS {
+    let out = &mut out[..N * n];
+    for i in 0..N {
         totals[i].store_slice(&mut out[i * n..][..n]);
     }
 }
@@ -192,11 +211,12 @@ fn fold_panel<T: Real, F: Step, S: Simd>(
 #[inline(always)]
 fn fold_one<T: Real, F: Step, S: Simd>(
     simd: S,
+    start: T,
     column: Entries<T>,
     line_of: &[u32],
     table: &[T],
 ) -> T {
-    let mut total = splat(simd, T::default());
+    let mut total = splat(simd, start);
     for (&feature, &value) in column.0.iter().zip(column.1) {
         total = F::step(
             total,
@@ -219,11 +239,12 @@ impl SparseRows<f64> {
     ) {
         let (left, right) = (self.select::<T>(rows), other.select::<T>(columns));
         let rows: Vec<Entries<T>> = (0..rows.len()).map(|row| left.get(row)).collect();
-        let stride = sparse_span::<T>();
+        let stride = sparse_span::<T>(features);
         let Ok(()) = fold_sparse::<T, F, std::convert::Infallible>(
             &rows,
             (columns.len(), |j| right.get(j)),
             features,
+            None,
             &mut |rows, span, totals| {
                 for (row, totals) in rows.zip(totals.chunks(stride)) {
                     out[row * columns.len()..][span.clone()].copy_from_slice(&totals[..span.len()]);

@@ -4,10 +4,19 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use crate::{Aligned, Real, Vector, lanes, load, splat, vectorized};
+use crate::{Aligned, Real, lanes, load, splat, transpose, vectorized};
 
 /// Six rows by two vectors fill AVX2's sixteen registers without a spill.
 pub const TILE_ROWS: usize = 6;
+
+/// Panels that each group of rows meets in turn: few enough to stay in cache for the next group.
+const RUN_BYTES: usize = 16 << 10;
+
+/// Longer dot products are summed in stretches, for less rounding error and to stay in cache.
+const STRETCH: usize = 200;
+
+/// A number to add for each row, and one for each column.
+pub type Offsets<'a, T> = Option<(&'a [T], &'a [T])>;
 
 /// Equally long vectors, transposed in panels two SIMD vectors wide and padded with zeros.
 #[derive(Default)]
@@ -44,12 +53,8 @@ impl<T: Real> Panels<T> {
         while !rest.is_empty() {
             let panel = &mut self.values[index / width * width * depth..][..width * depth];
             let lane = index % width;
-            let count = if rest.len() >= 4 && lane + 4 <= width { 4 } else { 1 };
-            if count == 4 {
-                interleave(&rest[..4], panel, lane, width);
-            } else {
-                panel.chunks_exact_mut(width).zip(rest[0]).for_each(|(line, &x)| line[lane] = x);
-            }
+            let count = rest.len().min(width - lane);
+            transpose((count, depth), |i| rest[i], panel, |k| k * width + lane);
             (index, rest) = (index + count, &rest[count..]);
         }
     }
@@ -60,97 +65,136 @@ impl<T: Real> Panels<T> {
         self.values[start..].iter().step_by(self.width).take(self.depth).copied()
     }
 
-    /// Folds `step(total, row entry, vector entry)` along each pair of a row and a vector.
+    /// Writes the dot product of `rows[r]` and vector `vectors.start + c` to `out[r * stride + c]`,
+    /// plus their `offsets` if there are any.
     ///
-    /// The result for `rows[r]` and vector `vectors.start + c` goes to `out[r * stride + c]`.
-    /// Whole panels are written, so `vectors` must start on one and `stride` must have room for
-    /// the last: multiples of 32 always do. No result depends on its place in the tile.
-    #[inline(always)]
-    pub fn fold<S: Simd>(
+    /// Whole panels are written, so `vectors` must start on one, and `stride` and the column
+    /// offsets must have room for the last: multiples of 32 always do. No result depends on its
+    /// place in the tile.
+    pub fn dots(
         &self,
-        simd: S,
         rows: &[&[T]],
         vectors: Range<usize>,
-        (out, stride): (&mut [T], usize),
-        step: impl Fn(Vector<T, S>, Vector<T, S>, Vector<T, S>) -> Vector<T, S> + Copy,
+        offsets: Offsets<T>,
+        out: &mut [T],
+        stride: usize,
     ) {
-        let (n, depth) = (lanes::<T, S>(simd), self.depth);
-        for first in vectors.clone().step_by(2 * n) {
-            let panel = &self.values[first * depth..][..2 * n * depth];
-            let out = &mut out[first - vectors.start..];
-            let mut done = 0;
-            while done < rows.len() {
-                let (rows, out) = (&rows[done..], &mut out[done * stride..]);
-                done += match rows.len() {
-                    TILE_ROWS.. => tile::<T, S, TILE_ROWS>(simd, rows, panel, out, stride, step),
-                    4.. => tile::<T, S, 4>(simd, rows, panel, out, stride, step),
-                    2.. => tile::<T, S, 2>(simd, rows, panel, out, stride, step),
-                    _ => tile::<T, S, 1>(simd, rows, panel, out, stride, step),
-                };
+        let (depth, width) = (self.depth, self.width);
+        let run = match rows.len() {
+            ..=TILE_ROWS => vectors.len().max(1).next_multiple_of(width),
+            _ => (RUN_BYTES / size_of::<T>() / depth.max(1) / width).max(1) * width,
+        };
+        let stretch = depth.div_ceil(depth.div_ceil(STRETCH).max(1)).max(1);
+        vectorized!(simd => for first in vectors.clone().step_by(run) {
+            let count = run.min(vectors.end - first).next_multiple_of(width);
+            let (panels, skip) = (&self.values[first * depth..][..count * depth], first - vectors.start);
+            for start in (0..depth.max(1)).step_by(stretch) {
+                let mut done = 0;
+                while done < rows.len() {
+                    let offsets = offsets.filter(|_| start == 0).map(|(rows, columns)| (&rows[done..], &columns[skip..]));
+                    let entries = start..depth.min(start + stretch);
+                    let strip = Strip { rows: &rows[done..], panels, shape: (depth, count), entries, offsets, stride };
+                    let out = &mut out[done * stride + skip..];
+                    done += match rows.len() - done {
+                        TILE_ROWS.. => strip.write::<_, TILE_ROWS, 2>(simd, out),
+                        4.. => strip.write::<_, 4, 2>(simd, out),
+                        2.. => strip.write::<_, 2, 4>(simd, out),
+                        _ => strip.write::<_, 1, 8>(simd, out),
+                    };
+                }
             }
-        }
-    }
-
-    /// [`fold`](Self::fold) with the dot product.
-    pub fn dots(&self, rows: &[&[T]], vectors: Range<usize>, out: &mut [T], stride: usize) {
-        vectorized!(simd => self.fold(
-            simd,
-            rows,
-            vectors,
-            (out, stride),
-            #[inline(always)]
-            |total, a, b| a.mul_add(b, total),
-        ));
+        });
     }
 }
 
-/// Writes four vectors into neighbouring lanes, in 4 x 4 squares that compile to shuffles.
-fn interleave<T: Real>(vectors: &[&[T]], panel: &mut [T], lane: usize, width: usize) {
-    let depth = panel.len() / width;
-    let [a, b, c, d] = [0, 1, 2, 3].map(|i| &vectors[i][..depth]);
-    let quads = a.as_chunks::<4>().0.iter().zip(b.as_chunks::<4>().0);
-    let quads = quads.zip(c.as_chunks::<4>().0.iter().zip(d.as_chunks::<4>().0));
-    for (lines, ((a, b), (c, d))) in panel.chunks_exact_mut(4 * width).zip(quads) {
-        let square = [0, 1, 2, 3].map(|k| [a[k], b[k], c[k], d[k]]);
-        for k in 0..4 {
-            lines[k * width + lane..][..4].copy_from_slice(&square[k]);
-        }
-    }
-    for k in depth / 4 * 4..depth {
-        panel[k * width + lane..][..4].copy_from_slice(&[a[k], b[k], c[k], d[k]]);
-    }
-}
-
-/// The first `R` rows against one panel. Returns `R`.
-#[inline(always)]
-fn tile<T: Real, S: Simd, const R: usize>(
-    simd: S,
-    rows: &[&[T]],
-    panel: &[T],
-    out: &mut [T],
+/// A few rows against a run of panels.
+struct Strip<'a, T> {
+    rows: &'a [&'a [T]],
+    panels: &'a [T],
+    /// The length of each vector, and how many there are.
+    shape: (usize, usize),
+    /// A stretch after the first adds to what is there.
+    entries: Range<usize>,
+    offsets: Offsets<'a, T>,
     stride: usize,
-    step: impl Fn(Vector<T, S>, Vector<T, S>, Vector<T, S>) -> Vector<T, S>,
-) -> usize {
-    let n = lanes::<T, S>(simd);
-    let depth = panel.len() / (2 * n);
-    let mut trimmed = [&panel[..depth]; R];
-    for r in 0..R {
-        trimmed[r] = &rows[r][..depth];
+}
+
+impl<T: Real> Strip<'_, T> {
+    /// Does the first `R` rows, `V` vectors at a time, and returns `R`. Few rows need more vectors
+    /// to keep the multiply-add units busy.
+    #[inline(always)]
+    fn write<S: Simd, const R: usize, const V: usize>(&self, simd: S, out: &mut [T]) -> usize {
+        let (n, count) = (lanes::<T, S>(simd), self.shape.1);
+        let whole = count / (V * n) * (V * n);
+        self.write_range::<S, R, V>(simd, 0..whole, out);
+        if V > 2 {
+            self.write_range::<S, R, 2>(simd, whole..count, out);
+        }
+        R
     }
-    let mut totals = [[splat(simd, T::default()); 2]; R];
-    for (k, line) in (0..depth).zip(panel.chunks_exact(2 * n)) {
-        let (left, right) = (load(simd, line), load(simd, &line[n..]));
+
+    #[inline(always)]
+    #[allow(unsafe_code, reason = "bounds checks would cost a narrow tile a third of its time")]
+    fn write_range<S: Simd, const R: usize, const V: usize>(
+        &self,
+        simd: S,
+        vectors: Range<usize>,
+        out: &mut [T],
+    ) {
+        let (n, (depth, count), stride) = (lanes::<T, S>(simd), self.shape, self.stride);
+        assert!(vectors.end <= count && count <= stride && self.panels.len() == depth * count);
+        assert!(self.entries.end <= depth);
+        let (out, mut rows) =
+            (&mut out[..(R - 1) * stride + count], [&self.rows[0][self.entries.clone()]; R]);
         for r in 0..R {
-            let entry = splat(simd, trimmed[r][k]);
-            totals[r] = [step(totals[r][0], entry, left), step(totals[r][1], entry, right)];
+            rows[r] = &self.rows[r][self.entries.start..][..self.entries.len()];
+        }
+        let offsets = self.offsets.map(|(rows, columns)| (&rows[..R], &columns[..count]));
+        let mut first = vectors.start;
+        while first + V * n <= vectors.end {
+            let mut totals = [[splat(simd, T::default()); V]; R];
+            // SAFETY: first + V n <= count with V even, and each length was checked above.
+            unsafe {
+                if let Some((own, theirs)) = offsets {
+                    for v in 0..V {
+                        let theirs =
+                            load(simd, theirs.get_unchecked(first + v * n..first + v * n + n));
+                        for r in 0..R {
+                            totals[r][v] = theirs + own[r];
+                        }
+                    }
+                }
+                for k in 0..self.entries.len() {
+                    let mut line = totals[0];
+                    for v in 0..V {
+                        let start = (first + v / 2 * 2 * n) * depth
+                            + (2 * (self.entries.start + k) + v % 2) * n;
+                        line[v] = load(simd, self.panels.get_unchecked(start..start + n));
+                    }
+                    for r in 0..R {
+                        for v in 0..V {
+                            totals[r][v] = splat(simd, rows[r][k]).mul_add(line[v], totals[r][v]);
+                        }
+                    }
+                }
+                if self.entries.start > 0 {
+                    for r in 0..R {
+                        for v in 0..V {
+                            let start = r * stride + first + v * n;
+                            totals[r][v] += load(simd, out.get_unchecked(start..start + n));
+                        }
+                    }
+                }
+                for r in 0..R {
+                    for v in 0..V {
+                        let start = r * stride + first + v * n;
+                        totals[r][v].store_slice(out.get_unchecked_mut(start..start + n));
+                    }
+                }
+            }
+            first += V * n;
         }
     }
-    for r in 0..R {
-        let line = &mut out[r * stride..][..2 * n];
-        totals[r][0].store_slice(&mut line[..n]);
-        totals[r][1].store_slice(&mut line[n..]);
-    }
-    R
 }
 
 #[cfg(test)]
@@ -168,7 +212,7 @@ mod tests {
         assert!(panels.get(21).eq(vectors[21].iter().copied()));
         for rows in 1..=13 {
             let mut out = vec![0.0; rows * 64];
-            panels.dots(&vectors[..rows], 0..count, &mut out, 64);
+            panels.dots(&vectors[..rows], 0..count, None, &mut out, 64);
             for (r, c) in (0..rows).flat_map(|r| (0..count).map(move |c| (r, c))) {
                 let expected: f64 = vectors[r].iter().zip(vectors[c]).map(|(a, b)| a * b).sum();
                 assert_eq!(out[r * 64 + c], expected);

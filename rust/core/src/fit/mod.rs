@@ -3,11 +3,12 @@
 //! A fit and a cross-validated search are the same call. Each training set is solved for each
 //! formulation in turn, from the last one's solution, and all share one [`Source`].
 
+mod machine;
 mod model;
 mod pair;
 
 pub use model::{Coefficients, Fitted};
-use pair::Pair;
+use pair::{Pair, Shared};
 
 use crate::Result;
 use crate::formulation::Formulation;
@@ -58,6 +59,7 @@ pub fn fit(
     let folds = if options.calibration_seed.is_some() { pair::FOLDS } else { 0 };
     let demand = Demand {
         samples: &samples,
+        problems: pairs.len(),
         largest_problem: pairs.iter().map(Pair::len).max().unwrap_or(0),
         solves_per_sample: sets.iter().map(|set| (set.classes.len() - 1).max(1)).sum::<usize>()
             * path.len()
@@ -72,8 +74,9 @@ pub fn fit(
         let t = std::time::Instant::now();
         let source = Source::new(gram, &demand, &mut storage, run)?;
         crate::smo::stat(11, t.elapsed().as_secs_f64());
+let shared = Shared { path, options, source: &source, data: &std::sync::OnceLock::new(), run };
         let r = run.solve_each(pairs.len(), source.at_once, |workspace, index| {
-            pairs[index].solve(path, options, index as u64, &source, workspace, run)
+            pairs[index].solve(&shared, index as u64, workspace)
         });
         if crate::knob("STATS", 0.0) > 0.0 {
             let s = std::mem::take(&mut *crate::smo::STATS.lock().unwrap());

@@ -1,7 +1,11 @@
 //! One binary, regression or one-class problem, from its samples to its finished scores.
 
+use std::sync::OnceLock;
+
+use super::machine::Machine;
 use super::{Options, TrainingSet};
 use crate::formulation::{Formulation, Reading};
+use crate::linear::Data;
 use crate::probability::Sigmoid;
 use crate::run::{Run, Stop};
 use crate::smo::{Settings, Solver, Workspace};
@@ -10,6 +14,16 @@ use crate::{Error, Result};
 
 /// Folds for Platt scaling.
 pub const FOLDS: usize = 5;
+
+/// What all the pairs of a call have in common.
+#[derive(Clone, Copy)]
+pub struct Shared<'a, 'k> {
+    pub path: &'a [Formulation],
+    pub options: &'a Options,
+    pub source: &'a Source<'k>,
+    pub data: &'a OnceLock<Result<Data<'k>, ()>>,
+    pub run: &'a Run<'a>,
+}
 
 pub struct Pair<'a> {
     pub set: &'a TrainingSet<'a>,
@@ -55,13 +69,11 @@ impl Pair<'_> {
 
     pub fn solve(
         &self,
-        path: &[Formulation],
-        options: &Options,
+        shared: &Shared,
         index: u64,
-        source: &Source,
         workspace: &mut Workspace,
-        run: &Run,
     ) -> Result<Vec<PairModel>> {
+        let Shared { path, options, source, data, run } = *shared;
         let (samples, targets, weights) = self.members(path[0].classifies());
         let settings = Settings {
             tol: options.tol,
@@ -72,48 +84,71 @@ impl Pair<'_> {
         if let Some(start) = &self.set.start {
             solver.seed(start.of_pair(self.classes, &samples, self.set.weights.len()))?;
         }
+        let mut machine = Machine {
+            solver,
+            samples: &samples,
+            targets: &targets,
+            source,
+            data,
+            run,
+            weights: None,
+        };
         let solve_one = |&formulation: &Formulation| {
-            let solution = solver.solve(&formulation.dual(&targets, &weights), &settings)?;
-            let Reading { scale, intercept } = formulation.read(&solution)?;
-            let square: f64 =
-                solver.state.beta.iter().zip(&solver.state.product).map(|(b, p)| b * p).sum();
-            let held_out = solver.evaluate(self.set.held_out, options.tol / scale.abs())?;
-            let mut model = PairModel {
-                terms: solver
-                    .terms()
-                    .into_iter()
-                    .map(|(sample, beta)| (sample, scale * beta))
-                    .collect(),
-                intercept,
-                margin: 1.0 / (scale.abs() * square.max(0.0).sqrt()),
-                updates: solution.updates,
-                gap: solution.gap,
-                stop: solution.stop,
-                held_out: held_out.into_iter().map(|product| scale * product + intercept).collect(),
-                ..PairModel::default()
-            };
-            if let Some(vectors) = source.kernel().linear() {
-                let (weights, shift) = vectors.collapse(&model.terms)?;
-                (model.weights, model.intercept) = (Some(weights), intercept + shift);
-            }
-            if !(model.intercept + model.terms.iter().map(|term| term.1).sum::<f64>()).is_finite() {
-                return Err(Error::Overflow);
-            }
+            let mut model = self.model(&mut machine, formulation, &weights, &settings)?;
             if let Some(seed) = options.calibration_seed {
                 let folds = assign_folds(&targets, seed.wrapping_add(index << 32));
-                let (scores, stop) = cross_validate(
-                    &mut solver,
-                    formulation,
-                    (&targets, &weights),
-                    &folds,
-                    &settings,
-                )?;
+                let (scores, stop) =
+                    cross_validate(&mut machine, formulation, &weights, &folds, &settings)?;
                 (model.sigmoid, model.stop) =
                     (Some(Sigmoid::fit(&scores, &targets, &weights)), model.stop.max(stop));
             }
             Ok(model)
         };
         path.iter().map(solve_one).collect()
+    }
+
+    fn model(
+        &self,
+        machine: &mut Machine,
+        formulation: Formulation,
+        weights: &[f64],
+        settings: &Settings,
+    ) -> Result<PairModel> {
+        let solution = machine.solve(formulation, weights, settings)?;
+        let Reading { scale, intercept } = formulation.read(&solution)?;
+        let terms = machine.solver.terms().into_iter().map(|(sample, beta)| (sample, scale * beta));
+        let (terms, state): (Vec<(u32, f64)>, _) = (terms.collect(), &machine.solver.state);
+        let linear = match (&machine.weights, machine.source.linear()) {
+            (None, Some(vectors)) => Some(vectors.collapse(&terms)?),
+            (known, _) => known.clone(),
+        };
+        let square: f64 = match &linear {
+            Some((weights, _)) => weights.iter().map(|weight| weight.1 * weight.1).sum(),
+            None => state
+                .beta
+                .iter()
+                .zip(&state.product)
+                .map(|(beta, product)| scale * beta * scale * product)
+                .sum(),
+        };
+        let held_out = machine.evaluate(self.set.held_out, settings.tol / scale.abs())?;
+        let (weights, shift) = linear.unzip();
+        if !(intercept + shift.unwrap_or(0.0) + terms.iter().map(|term| term.1).sum::<f64>())
+            .is_finite()
+        {
+            return Err(Error::Overflow);
+        }
+        Ok(PairModel {
+            terms,
+            intercept: intercept + shift.unwrap_or(0.0),
+            weights,
+            margin: 1.0 / square.max(0.0).sqrt(),
+            updates: solution.updates,
+            gap: solution.gap,
+            stop: solution.stop,
+            sigmoid: None,
+            held_out: held_out.into_iter().map(|product| scale * product + intercept).collect(),
+        })
     }
 }
 
@@ -132,29 +167,30 @@ fn assign_folds(signs: &[f64], seed: u64) -> Vec<usize> {
 /// A fold is the full problem with its held-out variables pinned to zero. It starts from the full
 /// solution, and its held-out scores fall out of the slopes.
 fn cross_validate(
-    solver: &mut Solver,
+    machine: &mut Machine,
     formulation: Formulation,
-    (signs, weights): (&[f64], &[f64]),
+    weights: &[f64],
     folds: &[usize],
     settings: &Settings,
 ) -> Result<(Vec<f64>, Stop)> {
+    let signs = machine.targets;
     let (full, mut scores, mut stop) =
-        (solver.state.clone(), vec![0.0; signs.len()], Stop::Converged);
+        (machine.solver.state.clone(), vec![0.0; signs.len()], Stop::Converged);
     let settings = Settings { tol: settings.tol.max(crate::knob("FOLDTOL", 0.0)), ..*settings };
     for fold in 0..FOLDS.min(signs.len()) {
         let weights: Vec<f64> =
             weights.iter().zip(folds).map(|(&w, &f)| if f == fold { 0.0 } else { w }).collect();
-        let solution = solver.solve(&formulation.dual(signs, &weights), &settings)?;
+        let solution = machine.solve(formulation, &weights, &settings)?;
         // A fold with no margin says nothing about its samples.
         let Reading { scale, intercept } =
             formulation.read(&solution).unwrap_or(Reading { scale: 0.0, intercept: 0.0 });
         for i in (0..signs.len()).filter(|&i| folds[i] == fold) {
-            scores[i] = scale * solver.state.product[i] + intercept;
+            scores[i] = scale * machine.solver.state.product[i] + intercept;
         }
         if solution.stop == Stop::OutOfTime {
             stop = Stop::OutOfTime;
         }
-        solver.state = full.clone();
+        machine.solver.state = full.clone();
     }
     Ok((scores, stop))
 }

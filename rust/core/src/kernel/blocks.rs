@@ -1,6 +1,8 @@
 //! What sweeps are used for: writing blocks out, and multiplying them by a vector.
 
-use oxsvm_simd::{Real, dot, vectorized};
+use std::ops::Range;
+
+use oxsvm_simd::{Real, add_line_dots, transpose};
 
 use super::{Columns, Gram, Tile};
 use crate::Result;
@@ -8,29 +10,51 @@ use crate::run::{Run, for_each, task_rows};
 
 /// Columns packed at a time for a product: enough to hide the cost of fetching each row.
 const PRODUCT_SPAN: usize = 1024;
+/// With this few rows it is they that get packed, which symmetry allows.
+const FEW_ROWS: usize = 32;
 /// Rows in a task: enough to hide the cost of laying out each sparse panel.
 const TASK_ROWS: usize = 2048;
 
 impl<T: Real> Tile<'_, T> {
-    fn copy_to(&self, out: &mut [T], stride: usize) {
+    /// Writes the value at (row, column) to `out[start(row) + column]`.
+    pub(crate) fn copy_to(&self, out: &mut [T], start: impl Fn(usize) -> usize) {
         for row in self.rows.clone() {
-            out[row * stride..][self.columns.clone()].copy_from_slice(self.line(row));
+            out[start(row)..][self.columns.clone()].copy_from_slice(self.line(row));
         }
+    }
+
+    /// Adds Σ value * `factors[column]` over some of the tile's `columns` to `sums[row * step]`.
+    pub(crate) fn add_dots(
+        &self,
+        columns: Range<usize>,
+        factors: &[T],
+        sums: &mut [f64],
+        step: usize,
+    ) {
+        let lines = (&self.values[columns.start - self.columns.start..], self.stride);
+        add_line_dots(
+            lines,
+            self.rows.len(),
+            &factors[columns],
+            (&mut sums[self.rows.start * step..], step),
+        );
     }
 
     /// Writes the value at (row, column) to `out[start(column) + row]`.
     pub(crate) fn transpose_to(&self, out: &mut [T], start: impl Fn(usize) -> usize) {
-        for (offset, column) in self.columns.clone().enumerate() {
-            let line = &mut out[start(column)..][self.rows.clone()];
-            let values = &self.values[offset..];
-            line.iter_mut().enumerate().for_each(|(row, out)| *out = values[row * self.stride]);
-        }
+        let start = |j| start(self.columns.start + j) + self.rows.start;
+        transpose(
+            (self.rows.len(), self.columns.len()),
+            |i| &self.values[i * self.stride..],
+            out,
+            start,
+        );
     }
 }
 
 impl Gram<'_> {
     /// Writes the block row by row, on this thread.
-    pub(super) fn write<T: Real>(
+    pub(crate) fn write<T: Real>(
         &self,
         rows: &[u32],
         columns: &Columns<T>,
@@ -38,7 +62,7 @@ impl Gram<'_> {
         stride: usize,
     ) -> Result<()> {
         self.sweep(rows, columns, &mut |tile| {
-            tile.copy_to(out, stride);
+            tile.copy_to(out, |row| row * stride);
             Ok(())
         })
     }
@@ -55,7 +79,7 @@ impl Gram<'_> {
         let cycles = out.len() as f64 * self.cost();
         for_each(cycles, rows.chunks(height).zip(out.chunks_mut(height * stride)), |(rows, out)| {
             self.sweep(rows, columns, &mut |tile| {
-                tile.copy_to(out, stride);
+                tile.copy_to(out, |row| row * stride);
                 run.check()
             })
         })
@@ -75,6 +99,17 @@ impl Gram<'_> {
         if let Some(vectors) = self.linear() {
             return vectors.add_linear_product(rows, terms, out, run);
         }
+        if rows.len() <= FEW_ROWS {
+            let (columns, samples) =
+                (self.columns::<T>(rows)?, Vec::from_iter(terms.iter().map(|term| term.0)));
+            return self.sweep(&samples, &columns, &mut |tile| {
+                for row in tile.rows.clone() {
+                    let sums = out[tile.columns.clone()].iter_mut().zip(tile.line(row));
+                    sums.for_each(|(sum, value)| *sum += terms[row].1 * value.wide());
+                }
+                run.check()
+            });
+        }
         for terms in terms.chunks(PRODUCT_SPAN) {
             let (mut samples, mut factors): (Vec<u32>, Vec<T>) =
                 terms.iter().map(|&(sample, factor)| (sample, T::of(factor))).unzip();
@@ -88,10 +123,7 @@ impl Gram<'_> {
             let cycles = (rows.len() * samples.len()) as f64 * self.cost();
             for_each(cycles, rows.chunks(height).zip(out.chunks_mut(height)), |(rows, out)| {
                 self.sweep(rows, &columns, &mut |tile| {
-                    let factors = &factors[tile.columns.clone()];
-                    vectorized!(simd => for row in tile.rows.clone() {
-                        out[row] += dot(simd, tile.line(row), factors).wide();
-                    });
+                    tile.add_dots(tile.columns.clone(), factors.as_slice(), out, 1);
                     run.check()
                 })
             })?;

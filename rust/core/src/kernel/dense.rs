@@ -32,8 +32,7 @@ impl<T: Real> Columns<T> {
         let count = samples.len();
         let mut panels =
             Panels::zeroed(count, frame.width).ok_or(Error::Memory("packed samples"))?;
-        let (mut norms, mut scratch) =
-            (Aligned::zeroed(count.next_multiple_of(PADDING)), Rows::default());
+        let (mut norms, mut scratch) = (Aligned::zeroed(count + PADDING), Rows::default());
         for span in spans(count, 32) {
             let fetched = source.fetch(&frame, &samples[span.clone()], &mut scratch)?;
             let mut lines = [&[][..]; 32];
@@ -60,18 +59,14 @@ impl<T: Real> Columns<T> {
             }
             let (lines, norms) = (&lines[..span.len()], &norms[..span.len()]);
             for columns in spans(self.count, stride) {
-                self.panels.dots(lines, columns.clone(), &mut values, stride);
+                let offsets = self.frame.formula.offsets(norms, &self.norms[columns.start..]);
+                self.panels.dots(lines, columns.clone(), offsets, &mut values, stride);
                 let half_distance = |row: usize, column: usize| {
                     let pairs = lines[row].iter().zip(self.panels.get(columns.start + column));
                     0.5 * pairs.map(|(&a, b)| (a - b).wide().powi(2)).sum::<f64>()
                 };
-                let column_norms = (&self.norms[columns.start..], columns.len());
-                self.frame.formula.activate(
-                    (&mut values, stride),
-                    norms,
-                    column_norms,
-                    &half_distance,
-                );
+                let norms = (norms, &self.norms[columns.clone()]);
+                self.frame.formula.activate((&mut values, stride), norms, &half_distance);
                 sink(Tile { rows: span.clone(), columns, values: &values, stride })?;
             }
         }

@@ -1,11 +1,10 @@
 //! The standard kernels, as functions of a dot product.
 
 use oxsvm_simd::prelude::*;
-use oxsvm_simd::{Real, Vector, exp2, lanes, load, splat, tanh, vectorized};
+use oxsvm_simd::{Offsets, Real, Vector, exp2, map_in_place, splat, tanh, vectorized};
 
-/// Lines of dot products and of column norms are padded to a multiple of this: four of the
-/// widest vectors.
-pub(super) const PADDING: usize = 64;
+/// Column norms are padded by this many, the widest panel.
+pub(super) const PADDING: usize = 128;
 
 /// An RBF exponent found from norms this large has lost six digits or more to cancellation.
 const FAR: f64 = 1e5;
@@ -60,118 +59,90 @@ impl Formula {
         }
     }
 
-    /// Turns lines of dot products into kernel values, given ½|x|² for the rows and the `width`
-    /// columns. `half_distance(row, column)` is asked for where the norms would lose it.
+    /// What the tile adds to its dot products, given −½|x|² for the rows and the columns.
+    pub(super) fn offsets<'a, T>(self, rows: &'a [T], columns: &'a [T]) -> Offsets<'a, T> {
+        matches!(self, Self::Rbf { .. }).then_some((rows, columns))
+    }
+
+    /// Turns a tile's lines into kernel values, given −½|x|² for its rows and its columns.
+    /// `half_distance(row, column)` is asked for where those would lose it.
     pub(super) fn activate<T: Real>(
         self,
         (values, stride): (&mut [T], usize),
-        row_norms: &[T],
-        (column_norms, width): (&[T], usize),
+        (rows, columns): (&[T], &[T]),
         half_distance: &dyn Fn(usize, usize) -> f64,
     ) {
-        if self.is_linear() {
-            return;
-        }
-        vectorized!(simd => for (row, (line, &norm)) in values.chunks_mut(stride).zip(row_norms).enumerate() {
-            let line = &mut line[..width.next_multiple_of(4 * lanes::<T, _>(simd))];
-            if matches!(self, Self::Rbf { .. }) && !T::SINGLE && norm.wide() > FAR {
-                far_rbf(&mut line[..width], norm, column_norms, &|column| half_distance(row, column));
-            } else {
-                self.activate_line(simd, line, norm, column_norms);
+        if matches!(self, Self::Rbf { .. }) && !T::SINGLE {
+            for (row, norm) in rows.iter().enumerate().filter(|(_, norm)| norm.wide() < -FAR) {
+                mend_far_row(&mut values[row * stride..], norm.wide(), columns, &|column| {
+                    half_distance(row, column)
+                });
             }
+        }
+        // Full lines are one long run.
+        let (run, width) = match columns.len() == stride {
+            true => (rows.len() * stride, rows.len() * stride),
+            false => (stride, columns.len().next_multiple_of(64 / size_of::<T>()).min(stride)),
+        };
+        vectorized!(simd => for line in values[..rows.len() * stride].chunks_mut(run) {
+            self.apply(simd, &mut line[..width]);
         });
     }
 
     #[inline(always)]
-    fn activate_line<T: Real, S: Simd>(self, simd: S, line: &mut [T], norm: T, norms: &[T]) {
+    pub(super) fn apply<T: Real, S: Simd>(self, simd: S, values: &mut [T]) {
         match self {
             Self::Linear { .. } => {}
-            Self::Rbf { .. } => map_quads(
+            Self::Rbf { .. } => map_in_place(
                 simd,
-                line,
-                norms,
+                values,
                 #[inline(always)]
-                |mut dots, norms| {
-                    for i in 0..4 {
-                        dots[i] -= norms[i] + norm;
-                    }
-                    exp2::<T, S, 4>(simd, dots)
-                },
+                |x| exp2::<T, S>(simd, x),
             ),
-            Self::Sigmoid { coef0, .. } => map_quads(
-                simd,
-                line,
-                norms,
-                #[inline(always)]
-                |dots, _| tanh::<T, S, 4>(simd, shift::<T, S>(dots, coef0)),
-            ),
-            Self::Polynomial { coef0, degree, .. } => map_quads(
-                simd,
-                line,
-                norms,
-                #[inline(always)]
-                |dots, _| power::<T, S>(simd, shift::<T, S>(dots, coef0), degree),
-            ),
-        }
-    }
-}
-
-type Quad<T, S> = [Vector<T, S>; 4];
-
-#[inline(always)]
-fn map_quads<T: Real, S: Simd>(
-    simd: S,
-    line: &mut [T],
-    norms: &[T],
-    map: impl Fn(Quad<T, S>, Quad<T, S>) -> Quad<T, S>,
-) {
-    let n = lanes::<T, S>(simd);
-    let norms = &norms[..line.len()];
-    for (line, norms) in line.chunks_exact_mut(4 * n).zip(norms.chunks_exact(4 * n)) {
-        let (mut a, mut b) = ([load(simd, line); 4], [load(simd, norms); 4]);
-        for i in 1..4 {
-            (a[i], b[i]) = (load(simd, &line[i * n..]), load(simd, &norms[i * n..]));
-        }
-        let mapped = map(a, b);
-        for i in 0..4 {
-            mapped[i].store_slice(&mut line[i * n..][..n]);
-        }
-    }
-}
-
-#[inline(always)]
-fn shift<T: Real, S: Simd>(mut quad: Quad<T, S>, by: f64) -> Quad<T, S> {
-    for vector in &mut quad {
-        *vector += T::of(by);
-    }
-    quad
-}
-
-#[inline(always)]
-fn power<T: Real, S: Simd>(simd: S, mut base: Quad<T, S>, mut exponent: u32) -> Quad<T, S> {
-    let mut result = [splat(simd, T::of(1.0)); 4];
-    while exponent > 0 {
-        for i in 0..4 {
-            if exponent & 1 == 1 {
-                result[i] *= base[i];
+            Self::Sigmoid { coef0, .. } => {
+                map_in_place(
+                    simd,
+                    values,
+                    #[inline(always)]
+                    |x| tanh::<T, S>(simd, x + T::of(coef0)),
+                );
             }
-            base[i] = base[i] * base[i];
+            Self::Polynomial { coef0, degree, .. } => {
+                map_in_place(
+                    simd,
+                    values,
+                    #[inline(always)]
+                    |x| power::<T, S>(simd, x + T::of(coef0), degree),
+                );
+            }
         }
-        exponent >>= 1;
     }
-    result
 }
 
-/// RBF values for a row far from the centre: exact distances wherever the value is not surely 0.
+#[inline(always)]
+fn power<T: Real, S: Simd>(simd: S, mut base: Vector<T, S>, mut exponent: u32) -> Vector<T, S> {
+    let mut result = splat(simd, T::of(1.0));
+    while exponent > 1 {
+        if exponent & 1 == 1 {
+            result *= base;
+        }
+        (base, exponent) = (base * base, exponent >> 1);
+    }
+    if exponent == 1 { result * base } else { result }
+}
+
+/// Gives a row far from the centre exact exponents, wherever the value is not surely zero.
 #[cold]
-fn far_rbf<T: Real>(line: &mut [T], norm: T, norms: &[T], half_distance: &dyn Fn(usize) -> f64) {
-    for (column, (value, &other)) in line.iter_mut().zip(norms).enumerate() {
-        let both = (norm + other).wide();
-        let surely_zero = value.wide() - both * (1.0 - 1e-12) < T::EXP2_FLOOR;
-        *value = T::of(if surely_zero && both.is_finite() {
-            0.0
-        } else {
-            (-half_distance(column)).exp2()
-        });
+fn mend_far_row<T: Real>(
+    line: &mut [T],
+    own: f64,
+    norms: &[T],
+    half_distance: &dyn Fn(usize) -> f64,
+) {
+    for (column, (exponent, other)) in line.iter_mut().zip(norms).enumerate() {
+        let surely_zero = exponent.wide() - 1e-12 * (own + other.wide()) < T::EXP2_FLOOR;
+        if !surely_zero {
+            *exponent = T::of(-half_distance(column));
+        }
     }
 }

@@ -12,9 +12,9 @@ use crate::error::aligned;
 use crate::run::for_each;
 
 /// The sparse tile spends about this many times as long on an entry as the dense one.
-const SPARSE_ENTRY_COST: f64 = 2.5;
+const SPARSE_ENTRY_COST: f64 = 2.2;
 /// Its fixed cost, in dense entries.
-const SPARSE_OVERHEAD: f64 = 12.0;
+const SPARSE_OVERHEAD: f64 = 20.0;
 
 pub(super) struct Frame {
     pub formula: Formula,
@@ -30,7 +30,7 @@ pub(super) struct Frame {
     pub kept: Option<Vec<u32>>,
 }
 
-/// Converted rows, each with half its squared norm.
+/// Converted rows, each with minus half its squared norm.
 #[derive(Default)]
 pub(super) struct Rows<T> {
     dense: Aligned<T>,
@@ -61,21 +61,25 @@ impl Frame {
         let count = ((matrix.rows / 16).clamp(7, 63) | 1).min(matrix.rows);
         let sample: Vec<u32> =
             (0..count).map(|i| ((2 * i + 1) * matrix.rows / (2 * count)) as u32).collect();
-        if formula.allows_shift() {
-            frame.centre_on_medians(matrix, &sample);
-        }
+        let optional =
+            if formula.allows_shift() { frame.centre_on_medians(matrix, &sample) } else { vec![] };
         let mut rows = Rows::<f32>::default();
         frame.convert_sparse(matrix, &sample, &mut rows);
         let entries = rows.sparse.values.len() as f64 / count.max(1) as f64;
         let sparse_cost = SPARSE_ENTRY_COST * entries + SPARSE_OVERHEAD;
         frame.sparse = frame.kept.is_some() || sparse_cost < width as f64;
         frame.entries = if frame.sparse { sparse_cost } else { width as f64 };
+        if frame.sparse {
+            optional.into_iter().for_each(|column| frame.centre[column as usize] = 0.0);
+            frame.shifted.retain(|&column| frame.centre[column as usize] != 0.0);
+        }
         frame
     }
 
     /// The median ignores outliers, and turns a column with one usual value, such as a
-    /// standardised indicator, back into a sparse one.
-    fn centre_on_medians(&mut self, matrix: &Matrix, sample: &[u32]) {
+    /// standardised indicator, back into a sparse one. Returns the columns that neither need
+    /// the shift, since they often hold zero, nor gain by it.
+    fn centre_on_medians(&mut self, matrix: &Matrix, sample: &[u32]) -> Vec<u32> {
         let mut buffer = RowBuffer::default();
         let mut visit_sample = |frame: &Self, visit: &mut dyn FnMut(usize, usize, f64)| {
             for (i, &row) in sample.iter().enumerate() {
@@ -98,11 +102,15 @@ impl Frame {
                 values[counts[column] as usize * sample.len() + i] = x;
             }
         });
+        let mut optional = Vec::new();
         for (&column, values) in candidates.iter().zip(values.chunks_mut(sample.len().max(1))) {
-            self.centre[column as usize] =
-                *values.select_nth_unstable_by(sample.len() / 2, f64::total_cmp).1;
+            let median = *values.select_nth_unstable_by(sample.len() / 2, f64::total_cmp).1;
+            let count = |wanted: f64| values.iter().filter(|&&x| x == wanted).count();
+            optional.extend((count(0.0) > count(median)).then_some(column));
+            self.centre[column as usize] = median;
         }
         self.shifted = candidates;
+        optional
     }
 
     #[inline(always)]
@@ -140,7 +148,7 @@ impl Frame {
                         *out = T::of((x - c) * scale);
                     }
                 }
-                norms[i] = dot(simd, line, line) * T::of(0.5);
+                norms[i] = dot(simd, line, line) * T::of(-0.5);
             });
             Ok(())
         })
@@ -157,16 +165,20 @@ impl Frame {
             indices.resize(indices.len().max(row.values.len() + self.shifted.len()), 0);
             values.resize(indices.len(), 0.0);
             let mut count = 0;
-            let unseen = self.shift_entries(row, |column, x| {
-                // Written first and kept only if nonzero, so that no branch depends on the data.
-                (indices[count], values[count]) = (column as u32, x);
-                count += usize::from(x != 0.0);
-            });
+            let unseen = self.shift_entries(
+                row,
+                #[inline(always)]
+                |column, x| {
+                    // Written first and kept only if nonzero, so that no branch depends on the data.
+                    (indices[count], values[count]) = (column as u32, x);
+                    count += usize::from(x != 0.0);
+                },
+            );
             let start = out.values.len();
             out.features.extend_from_slice(&indices[..count]);
             out.values.extend(values[..count].iter().map(|x| T::of(x * scale)));
             let square: f64 = out.values[start..].iter().map(|x| x.wide() * x.wide()).sum();
-            norms.push(T::of(0.5 * (square + unseen * scale * scale)));
+            norms.push(T::of(-0.5 * (square + unseen * scale * scale)));
             out.end_row();
         }
     }
@@ -182,18 +194,21 @@ impl Frame {
             row.values.iter().zip(&self.centre).enumerate().for_each(|(j, (x, c))| visit(j, x - c));
         } else {
             let mut shifted = self.shifted.iter().map(|&column| column as usize).peekable();
-            row.for_each(|column, x| {
-                let Some(column) = self.renumber(column) else {
-                    unseen += x * x;
-                    return;
-                };
-                while let Some(absent) = shifted.next_if(|&other| other <= column) {
-                    if absent < column {
-                        visit(absent, -self.centre[absent]);
+            row.for_each(
+                #[inline(always)]
+                |column, x| {
+                    let Some(column) = self.renumber(column) else {
+                        unseen += x * x;
+                        return;
+                    };
+                    while let Some(absent) = shifted.next_if(|&other| other <= column) {
+                        if absent < column {
+                            visit(absent, -self.centre[absent]);
+                        }
                     }
-                }
-                visit(column, x - self.centre[column]);
-            });
+                    visit(column, x - self.centre[column]);
+                },
+            );
             shifted.for_each(|absent| visit(absent, -self.centre[absent]));
         }
         unseen

@@ -14,68 +14,78 @@ pub struct Lookup<'a> {
     pub places: Option<&'a [u32]>,
 }
 
-/// Runs of neighbouring places this long, on average, are read as slices.
-const LONG_RUN: usize = 16;
+/// Runs of neighbouring offsets this long, on average, are read as slices.
+const LONG_RUN: usize = 12;
 
-/// Places, and the same as (first index, first place, length) if they come in long runs.
-struct Places {
-    each: Vec<u32>,
+/// Offsets to read from many rows.
+pub struct Located {
+    each: Vec<usize>,
+    /// The same as (first index, first offset, length), if the runs are long.
     runs: Option<Vec<(usize, usize, usize)>>,
 }
 
-impl Lookup<'_> {
-    fn place(&self, sample: u32) -> u32 {
-        self.places.map_or(sample, |places| places[sample as usize])
-    }
-
-    fn locate(&self, samples: &[u32]) -> Places {
-        let each: Vec<u32> = samples.iter().map(|&sample| self.place(sample)).collect();
+impl Located {
+    pub fn new(each: Vec<usize>) -> Self {
         let (mut runs, mut index) = (Vec::new(), 0);
         for run in each.chunk_by(|a, b| a + 1 == *b).take(each.len() / LONG_RUN) {
-            runs.push((index, run[0] as usize, run.len()));
+            runs.push((index, run[0], run.len()));
             index += run.len();
         }
-        Places { runs: (index == each.len()).then_some(runs), each }
+        Self { runs: (index == each.len()).then_some(runs), each }
     }
 
-    /// Calls `merge(&mut out[i], K(sample, places[i]))`.
+    /// Calls `merge(&mut out[i], row[offset i])`.
     #[inline(always)]
-    fn read<T>(&self, sample: u32, places: &Places, out: &mut [T], merge: impl Fn(&mut T, f64)) {
-        match self.matrix.values {
-            Values::Single(values) => self.read_from(&values, sample, places, out, merge),
-            Values::Double(values) => self.read_from(&values, sample, places, out, merge),
+    pub fn read<T, U: Copy>(&self, row: &[U], out: &mut [T], merge: impl Fn(&mut T, U)) {
+        let Some(runs) = &self.runs else {
+            return out
+                .iter_mut()
+                .zip(&self.each)
+                .for_each(|(out, &offset)| merge(out, row[offset]));
+        };
+        for &(index, offset, len) in runs {
+            out[index..][..len].iter_mut().zip(&row[offset..]).for_each(|(out, &x)| merge(out, x));
+        }
+    }
+}
+
+impl Lookup<'_> {
+    /// A sample's place, times the step between rows and times the step between columns.
+    fn offsets(&self, sample: u32) -> (usize, usize) {
+        let place = self.places.map_or(sample, |places| places[sample as usize]) as usize;
+        match self.matrix.layout {
+            Layout::ColumnMajor => (place, place * self.matrix.rows),
+            _ => (place * self.matrix.columns, place),
         }
     }
 
+    pub fn locate(&self, samples: &[u32]) -> Located {
+        Located::new(samples.iter().map(|&sample| self.offsets(sample).1).collect())
+    }
+
+    /// Calls `merge(&mut out[i], K(sample, columns[i]))`.
     #[inline(always)]
-    fn read_from<T, U: Real>(
+    pub fn read<T>(
         &self,
-        values: &[U],
         sample: u32,
-        places: &Places,
+        columns: &Located,
         out: &mut [T],
         merge: impl Fn(&mut T, f64),
     ) {
-        let row = self.place(sample) as usize;
-        if let Layout::ColumnMajor = self.matrix.layout {
-            let at = |place: u32| values[place as usize * self.matrix.rows + row].wide();
-            return out
-                .iter_mut()
-                .zip(&places.each)
-                .for_each(|(out, &place)| merge(out, at(place)));
+        let start = self.offsets(sample).0;
+        match self.matrix.values {
+            Values::Single(values) => {
+                columns.read(&values[start..], out, |out, x| merge(out, x.into()))
+            }
+            Values::Double(values) => columns.read(&values[start..], out, merge),
         }
-        let line = &values[self.matrix.span(row)];
-        match &places.runs {
-            Some(runs) => runs.iter().for_each(|&(index, place, len)| {
-                out[index..][..len]
-                    .iter_mut()
-                    .zip(&line[place..])
-                    .for_each(|(out, x)| merge(out, x.wide()));
-            }),
-            None => out
-                .iter_mut()
-                .zip(&places.each)
-                .for_each(|(out, &j)| merge(out, line[j as usize].wide())),
+    }
+
+    pub(super) fn diagonal(&self, sample: u32) -> f64 {
+        let (row, column) = self.offsets(sample);
+        match self.matrix.values {
+            Values::Single(values) => values[row + column].into(),
+            Values::Double(values) => values[row + column],
         }
     }
 

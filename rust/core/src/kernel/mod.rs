@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub use external::BlockFunction;
 pub use formula::Formula;
-pub use lookup::Lookup;
+pub use lookup::{Located, Lookup};
 use oxsvm_plugin::Prepared;
 use oxsvm_simd::Real;
 pub use vectors::Vectors;
@@ -64,7 +64,7 @@ impl<T: Real> Columns<T> {
     pub fn grain(&self) -> usize {
         match &self.packed {
             Packed::Dense(_) => dense::span::<T>(),
-            Packed::Sparse(_) => oxsvm_simd::sparse_span::<T>(),
+            Packed::Sparse(packed) => packed.span(),
             Packed::Plugin(data) => external::plugin_span(data),
             Packed::Numbers | Packed::Combined(_) => SPAN,
         }
@@ -161,6 +161,22 @@ impl Gram<'_> {
             Self::Function(_) => true,
             Self::Combined(_, parts) => parts.iter().any(Self::calls_back),
             _ => false,
+        }
+    }
+
+    /// Whether the dense tile serves it, which is as fast for a few rows as for many.
+    pub fn is_dense(&self) -> bool {
+        matches!(self, Self::Vectors(vectors) if vectors.is_dense())
+    }
+
+    /// K(x, x) for each of `samples`, up to rounding.
+    pub fn diagonal(&self, samples: &[u32]) -> Result<Vec<f64>> {
+        match self {
+            Self::Vectors(vectors) => vectors.diagonal(samples),
+            Self::Lookup(lookup) => {
+                Ok(samples.iter().map(|&sample| lookup.diagonal(sample)).collect())
+            }
+            _ => unreachable!("other kernels are tabulated before rows are fetched one by one"),
         }
     }
 

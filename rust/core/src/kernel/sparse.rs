@@ -31,28 +31,29 @@ impl<T: Real> Columns<T> {
         Ok(Self { frame, rows })
     }
 
+    pub fn span(&self) -> usize {
+        sparse_span::<T>(self.frame.width)
+    }
+
     pub fn sweep(&self, source: &Vectors, rows: &[u32], sink: Sink<T>) -> Result<()> {
         let mut scratch = Rows::default();
         let fetched = source.fetch(&self.frame, rows, &mut scratch)?;
         let places = (0..rows.len()).map(|i| fetched.place(i));
         let (lines, norms): (Vec<_>, Vec<_>) =
             places.map(|i| (fetched.rows.sparse.get(i), fetched.rows.norms[i])).unzip();
-        let (packed, stride) = (&self.rows.sparse, sparse_span::<T>());
+        let (packed, stride) = (&self.rows.sparse, self.span());
         let columns = (packed.count(), |column| packed.get(column));
+        let offsets = self.frame.formula.offsets(&norms, &self.rows.norms);
         fold_sparse::<T, Multiply, _>(
             &lines,
             columns,
             self.frame.width,
+            offsets,
             &mut |rows, columns, values| {
                 let distance =
                     |r, c| half_distance(lines[rows.start + r], packed.get(columns.start + c));
-                let column_norms = (&self.rows.norms[columns.start..], columns.len());
-                self.frame.formula.activate(
-                    (values, stride),
-                    &norms[rows.clone()],
-                    column_norms,
-                    &distance,
-                );
+                let norms = (&norms[rows.clone()], &self.rows.norms[columns.clone()]);
+                self.frame.formula.activate((values, stride), norms, &distance);
                 sink(Tile { rows, columns, values, stride })
             },
         )

@@ -45,6 +45,32 @@ impl<'a> Vectors<'a> {
         self.frame.get_or_init(|| Arc::new(Frame::new(self.formula, &self.matrix)))
     }
 
+    pub(super) fn is_dense(&self) -> bool {
+        !self.frame().sparse
+    }
+
+    pub(super) fn diagonal(&self, samples: &[u32]) -> Result<Vec<f64>> {
+        if let Formula::Rbf { .. } = self.formula {
+            return Ok(vec![1.0; samples.len()]);
+        }
+        let norms = self.single.get().map_or_else(
+            || self.exact_norms(samples),
+            |rows| Ok(samples.iter().map(|&sample| rows.norms[sample as usize].into()).collect()),
+        )?;
+        let mut values: Vec<f64> = norms.into_iter().map(|norm| -2.0 * norm).collect();
+        vectorized!(simd => self.formula.apply(simd, &mut values));
+        Ok(values)
+    }
+
+    fn exact_norms(&self, samples: &[u32]) -> Result<Vec<f64>> {
+        let (mut norms, mut rows) = (Vec::new(), Rows::<f64>::default());
+        for samples in samples.chunks(256) {
+            self.frame().convert(&self.matrix, samples, &mut rows)?;
+            norms.extend_from_slice(&rows.norms);
+        }
+        Ok(norms)
+    }
+
     pub(super) fn cost(&self) -> f64 {
         // Rows that only meet another set's columns never need a frame of their own.
         let stored = || self.matrix.stored() as f64 / self.matrix.rows.max(1) as f64;
@@ -61,7 +87,7 @@ impl<'a> Vectors<'a> {
             &mut rows,
         )?;
         let roughness: Vec<f64> =
-            rows.norms.iter().map(|&norm| self.formula.roughness(norm.into())).collect();
+            rows.norms.iter().map(|&norm| self.formula.roughness(-f64::from(norm))).collect();
         let roughest = roughness.iter().fold(0.0, |a: f64, &b| a.max(b));
         let bounded = matches!(self.formula, Formula::Rbf { .. } | Formula::Sigmoid { .. });
         let fits =
@@ -70,16 +96,13 @@ impl<'a> Vectors<'a> {
             let _ = self.single.set(rows);
             return Ok((roughness, true));
         }
-        let (mut roughness, mut rows) = (Vec::new(), Rows::<f64>::default());
-        for span in Vec::from_iter(0..self.matrix.rows as u32).chunks(256) {
-            self.frame().convert(&self.matrix, span, &mut rows)?;
-            roughness.extend(rows.norms.iter().map(|&norm| self.formula.roughness(norm)));
-        }
-        if bounded {
-            // Far rows get exact distances, and tanh saturates.
-            roughness.iter_mut().for_each(|value| *value = value.min(ROUGHEST_SINGLE));
-        }
-        Ok((roughness, false))
+        // Far rows get exact distances, and tanh saturates.
+        let ceiling = if bounded { ROUGHEST_SINGLE } else { f64::INFINITY };
+        let norms = self.exact_norms(&Vec::from_iter(0..self.matrix.rows as u32))?;
+        Ok((
+            norms.into_iter().map(|norm| self.formula.roughness(-norm).min(ceiling)).collect(),
+            false,
+        ))
     }
 
     pub(super) fn fetch<'b, T: Real>(

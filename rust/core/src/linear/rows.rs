@@ -1,8 +1,8 @@
-//! The two operations on a row that every linear method needs, for any storage.
+//! The operations on a row that every linear method needs, for any storage.
 
-use oxsvm_plugin::Row;
+use oxsvm_plugin::{Indices, Layout, Matrix, Row, Values};
 use oxsvm_simd::prelude::*;
-use oxsvm_simd::{add_scaled, dot};
+use oxsvm_simd::{add_scaled, dot, prefetch};
 
 #[inline(always)]
 pub fn dot_row<S: Simd>(simd: S, row: Row, weights: &[f64]) -> f64 {
@@ -27,5 +27,22 @@ pub fn add_row<S: Simd>(simd: S, weights: &mut [f64], scale: f64, row: Row) {
     match row.indices {
         None => add_scaled(simd, weights, scale, row.values),
         Some(_) => row.for_each(|column, x| weights[column] += scale * x),
+    }
+}
+
+/// Starts fetching a row that is about to be read out of order.
+#[inline(always)]
+pub fn prefetch_row(matrix: &Matrix, row: usize) {
+    // The processor follows a long row by itself, once it has begun.
+    let span = matrix.span(row);
+    let span = span.start..span.end.min(span.start + 128);
+    match &matrix.values {
+        Values::Single(values) => prefetch(&values[span.clone()]),
+        Values::Double(values) => prefetch(&values[span.clone()]),
+    }
+    match &matrix.layout {
+        Layout::Sparse { indices: Indices::Narrow(indices), .. } => prefetch(&indices[span]),
+        Layout::Sparse { indices: Indices::Wide(indices), .. } => prefetch(&indices[span]),
+        _ => {}
     }
 }

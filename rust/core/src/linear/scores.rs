@@ -1,7 +1,6 @@
 //! Evaluates linear models.
 
-use oxsvm_plugin::{Matrix, Row, RowBuffer};
-use oxsvm_simd::prelude::*;
+use oxsvm_plugin::{Matrix, RowBuffer};
 use oxsvm_simd::{Panels, add_scaled, vectorized};
 
 use super::rows::dot_row;
@@ -13,21 +12,92 @@ use crate::{Error, Result};
 const MANY_OUTPUTS: usize = 4;
 const BATCH: usize = 24;
 
-/// For each column, its weight in each output.
 #[derive(Clone, Copy)]
 pub struct Weights<'a> {
+    /// For each column, its weight in each output.
     pub values: &'a [f64],
     pub intercepts: &'a [f64],
 }
 
-enum Packed {
-    /// Each output's weights together.
-    Few(Vec<Vec<f64>>),
-    Many(Panels<f64>),
-    AsGiven,
+pub(super) struct Packed<'a> {
+    weights: Weights<'a>,
+    form: Form,
 }
 
-/// Writes `output` for each row of `matrix`. `classes` is 1 if the scores are not those of pairs.
+enum Form {
+    AsGiven,
+    ByOutput(Vec<Vec<f64>>),
+    Panels(Panels<f64>),
+}
+
+impl<'a> Packed<'a> {
+    pub fn new(matrix: &Matrix, weights: Weights<'a>) -> Result<Self> {
+        let outputs = weights.intercepts.len();
+        if outputs == 0 || weights.values.len() != outputs * matrix.columns {
+            return Err(Error::Invalid(
+                "coef_ and intercept_ do not agree with each other or with X.".into(),
+            ));
+        }
+        let column =
+            |output: usize| weights.values.iter().skip(output).step_by(outputs).copied().collect();
+        let form = match outputs {
+            _ if matrix.is_sparse() || outputs == 1 => Form::AsGiven,
+            ..MANY_OUTPUTS => Form::ByOutput((0..outputs).map(column).collect()),
+            _ => Form::Panels(
+                Panels::from_lines(weights.values, outputs).ok_or(Error::Memory("the weights"))?,
+            ),
+        };
+        Ok(Self { weights, form })
+    }
+
+    /// Writes the scores of `row(0)`, `row(1)` and so on, until `out` is full.
+    pub fn write(&self, matrix: &Matrix, row: impl Fn(usize) -> usize, out: &mut [f64]) {
+        let Weights { values, intercepts } = self.weights;
+        let (outputs, mut buffer) = (intercepts.len(), RowBuffer::default());
+        match &self.form {
+            Form::AsGiven if outputs == 1 => {
+                vectorized!(simd => for (i, out) in out.iter_mut().enumerate() {
+                    *out = dot_row(simd, matrix.row(row(i), &mut buffer), values) + intercepts[0];
+                })
+            }
+            Form::AsGiven => {
+                vectorized!(simd => for (i, out) in out.chunks_exact_mut(outputs).enumerate() {
+                    out.copy_from_slice(intercepts);
+                    let entries = matrix.row(row(i), &mut buffer);
+                    entries.for_each(#[inline(always)] |j, x| add_scaled(simd, out, x, &values[j * outputs..][..outputs]));
+                })
+            }
+            Form::ByOutput(lines) => {
+                vectorized!(simd => for (i, out) in out.chunks_exact_mut(outputs).enumerate() {
+                    let entries = matrix.row(row(i), &mut buffer);
+                    for k in 0..outputs {
+                        out[k] = dot_row(simd, entries, &lines[k]) + intercepts[k];
+                    }
+                })
+            }
+            Form::Panels(panels) => {
+                let (stride, mut buffers) =
+                    (outputs.next_multiple_of(32), <[RowBuffer; BATCH]>::default());
+                let mut sums = vec![0.0; BATCH.min(out.len() / outputs) * stride];
+                for (batch, out) in out.chunks_mut(BATCH * outputs).enumerate() {
+                    let rows = buffers.iter_mut().take(out.len() / outputs).enumerate();
+                    let rows: Vec<&[f64]> = rows
+                        .map(|(i, buffer)| matrix.row(row(batch * BATCH + i), buffer).values)
+                        .collect();
+                    panels.dots(&rows, 0..outputs, None, &mut sums, stride);
+                    for (out, sums) in out.chunks_exact_mut(outputs).zip(sums.chunks_exact(stride))
+                    {
+                        out.iter_mut()
+                            .zip(sums.iter().zip(intercepts))
+                            .for_each(|(out, (sum, b))| *out = sum + b);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Writes `output` for each row of `matrix`. `classes` matters only if the scores are those of pairs.
 pub fn scores(
     matrix: &Matrix,
     weights: Weights,
@@ -35,75 +105,23 @@ pub fn scores(
     out: &mut [f64],
     run: &Run,
 ) -> Result<()> {
-    let outputs = weights.intercepts.len();
-    if outputs == 0 || weights.values.len() != outputs * matrix.columns {
-        return Err(Error::Invalid(
-            "coef_ and intercept_ do not agree with each other or with X.".into(),
-        ));
-    }
-    let column =
-        |output: usize| weights.values[output..].iter().step_by(outputs).copied().collect();
-    let packed = match outputs {
-        _ if matrix.is_sparse() || outputs == 1 => Packed::AsGiven,
-        ..MANY_OUTPUTS => Packed::Few((0..outputs).map(column).collect()),
-        _ => Packed::Many(
-            Panels::from_lines(weights.values, outputs).ok_or(Error::Memory("the weights"))?,
-        ),
-    };
-    let (width, stride) = (out.len() / matrix.rows.max(1), outputs.next_multiple_of(32));
+    let (packed, outputs) = (Packed::new(matrix, weights)?, weights.intercepts.len());
+    let width = (out.len() / matrix.rows.max(1)).max(1);
     let cycles = matrix.stored() as f64 * (1.0 + outputs as f64 / 8.0)
-        + 10.0 * (matrix.rows * outputs) as f64;
+        + 4.0 * (matrix.rows * outputs) as f64;
     run.execute(cycles, || {
-        let height = task_rows(matrix.rows, BATCH, 4096);
-        for_each(cycles, out.chunks_mut((height * width).max(1)).enumerate(), |(task, out)| {
-            let mut buffers: [RowBuffer; BATCH] = Default::default();
-            let mut sums = vec![0.0; BATCH.min(matrix.rows) * stride];
-            for (batch, out) in out.chunks_mut(BATCH * width).enumerate() {
-                let first = task * height + batch * BATCH;
-                let rows = buffers
-                    .iter_mut()
-                    .zip(first..first + out.len() / width)
-                    .map(|(buffer, i)| matrix.row(i, buffer));
-                if let Packed::Many(panels) = &packed {
-                    panels.dots(
-                        &Vec::from_iter(rows.map(|row| row.values)),
-                        0..outputs,
-                        &mut sums,
-                        stride,
-                    );
-                } else {
-                    vectorized!(simd => for (row, sums) in rows.zip(sums.chunks_mut(stride)) {
-                        row_sums(simd, row, weights.values, &packed, &mut sums[..outputs]);
-                    });
-                }
-                for (sums, out) in sums.chunks_mut(stride).zip(out.chunks_mut(width)) {
-                    sums.iter_mut()
-                        .zip(weights.intercepts)
-                        .for_each(|(sum, intercept)| *sum += intercept);
-                    output.decide(&mut sums[..outputs], classes, out)?;
-                }
+        let height = task_rows(matrix.rows, BATCH, ((1 << 16) / outputs).clamp(1, 4096));
+        for_each(cycles, out.chunks_mut(height * width).enumerate(), |(task, out)| {
+            if let Output::Pairs = output {
+                packed.write(matrix, |i| task * height + i, out);
+                Output::check(out)?;
+            } else {
+                let mut scores = vec![0.0; out.len() / width * outputs];
+                packed.write(matrix, |i| task * height + i, &mut scores);
+                let mut rows = scores.chunks_mut(outputs).zip(out.chunks_mut(width));
+                rows.try_for_each(|(scores, out)| output.decide(scores, classes, out))?;
             }
             run.check()
         })
     })
-}
-
-#[inline(always)]
-fn row_sums<S: Simd>(simd: S, row: Row, weights: &[f64], packed: &Packed, sums: &mut [f64]) {
-    match (packed, sums) {
-        (_, [sum]) => *sum = dot_row(simd, row, weights),
-        (Packed::Few(outputs), sums) => {
-            for (sum, weights) in sums.iter_mut().zip(outputs) {
-                *sum = dot_row(simd, row, weights);
-            }
-        }
-        (_, sums) => {
-            sums.fill(0.0);
-            let outputs = sums.len();
-            row.for_each(
-                #[inline(always)]
-                |column, x| add_scaled(simd, sums, x, &weights[column * outputs..][..outputs]),
-            );
-        }
-    }
 }

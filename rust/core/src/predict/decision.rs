@@ -25,13 +25,18 @@ impl Output<'_> {
         }
     }
 
+    pub(crate) fn check(scores: &[f64]) -> Result<()> {
+        match scores.iter().fold(true, |all, score| all & score.is_finite()) {
+            true => Ok(()),
+            false => Err(Error::Invalid(
+                "The decision values are not finite: the input overflows the model.".into(),
+            )),
+        }
+    }
+
     /// `scores` may be overwritten.
     pub fn decide(self, scores: &mut [f64], classes: usize, out: &mut [f64]) -> Result<()> {
-        if !scores.iter().fold(true, |all, score| all & score.is_finite()) {
-            return Err(Error::Invalid(
-                "The decision values are not finite: the input overflows the kernel.".into(),
-            ));
-        }
+        Self::check(scores)?;
         match self {
             Self::Pairs => out.copy_from_slice(scores),
             Self::Winner => {

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 pub use decision::Output;
 use oxsvm_plugin::Expansion;
-use oxsvm_simd::{Panels, dot, vectorized};
+use oxsvm_simd::{Panels, vectorized};
 
 use crate::error::zeros;
 use crate::fit::{Coefficients, class_pairs};
@@ -151,15 +151,17 @@ impl Predictor {
     }
 
     fn add_by_dots(&self, tile: &Tile<f64>, values: &[f64], ends: &[usize], sums: &mut [f64]) {
-        let (mut start, first) = (tile.columns.start, tile.columns.start);
+        let mut start = tile.columns.start;
         for (class, &end) in ends.iter().enumerate() {
             let end = end.clamp(start, tile.columns.end);
             for other in (0..self.others()).filter(|_| start < end) {
-                let coefficients = &values[other * self.columns.count()..][start..end];
                 let sums = &mut sums[class * self.others() + other..];
-                vectorized!(simd => for row in tile.rows.clone() {
-                    sums[row * self.sums_per_row()] += dot(simd, coefficients, &tile.line(row)[start - first..]);
-                });
+                tile.add_dots(
+                    start..end,
+                    &values[other * self.columns.count()..],
+                    sums,
+                    self.sums_per_row(),
+                );
             }
             start = end;
         }
@@ -185,7 +187,7 @@ impl Predictor {
                     .clone()
                     .map(|row| &tile.line(row)[segment.vectors.start - tile.columns.start..]),
             );
-            segment.panels.dots(&lines, 0..others, scratch, stride);
+            segment.panels.dots(&lines, 0..others, None, scratch, stride);
             vectorized!(_ => for (row, found) in tile.rows.clone().zip(scratch.chunks_exact(stride)) {
                 let sums = &mut sums[row * self.sums_per_row() + segment.class * others..][..others];
                 sums.iter_mut().zip(found).for_each(|(sum, found)| *sum += found);

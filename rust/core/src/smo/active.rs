@@ -134,6 +134,11 @@ impl<'a> Active<'a> {
         (height + self.rise[side][position]).max(-height - self.fall[side][position])
     }
 
+    /// The variables that are free, or within `reach` of violating.
+    pub fn places_near(&self, levels: [f64; 2], reach: f64) -> Vec<Place> {
+        self.places().filter(|&place| self.violation(place, levels) >= -reach).collect()
+    }
+
     /// The positions with a variable that is free, or within `reach` of violating.
     pub fn near(&self, levels: [f64; 2], reach: f64) -> Vec<u32> {
         let mut close = vec![false; self.len];

@@ -10,14 +10,15 @@ use crate::run::Run;
 use crate::source::Source;
 
 /// Rows recomputed to measure the drift: some spread evenly, and the roughest.
-const SPREAD_PROBES: usize = 24;
-const ROUGH_PROBES: usize = 8;
-/// The share of the tolerance that is left for drift.
-pub const DRIFT_SHARE: f64 = 0.2;
+const SPREAD_PROBES: usize = 12;
+const ROUGH_PROBES: usize = 4;
+/// The least and the most of the tolerance that is left for drift.
+const LEAST_SHARE: f64 = 0.1;
+const MOST_SHARE: f64 = 0.6;
 /// The gap is wrong by no more than this many times the largest drift in the probes, which is about
 /// two standard deviations; and no slope is wrong by more than the second multiple.
-const GAP_SAFETY: f64 = 3.0;
-const SLOPE_SAFETY: f64 = 8.0;
+const GAP_SAFETY: f64 = 4.0;
+const SLOPE_SAFETY: f64 = 10.0;
 
 /// What is known about the drift.
 #[derive(Clone, Default)]
@@ -30,7 +31,7 @@ pub struct Drift {
 
 impl Drift {
     pub fn exceeds(&self, tol: f64) -> bool {
-        GAP_SAFETY * self.largest > DRIFT_SHARE * tol
+        GAP_SAFETY * self.largest > MOST_SHARE * tol
     }
 }
 
@@ -39,11 +40,13 @@ pub struct Auditor {
     refreshed: Vec<bool>,
     /// How often the drift was found to matter.
     pub failures: usize,
+    /// The share of the tolerance that the gap must leave for drift.
+    pub share: f64,
 }
 
 impl Auditor {
     pub fn new(active: &Active) -> Self {
-        Self { refreshed: vec![false; active.len], failures: 0 }
+        Self { refreshed: vec![false; active.len], failures: 0, share: LEAST_SHARE }
     }
 
     /// Corrects the slopes that could hide a gap above `tol`. All samples must be active.
@@ -55,7 +58,7 @@ impl Auditor {
         source: &Source,
         run: &Run,
     ) -> Result<()> {
-        if drift.ceiling < 0.1 * DRIFT_SHARE * tol {
+        if drift.ceiling < 0.2 * LEAST_SHARE * tol {
             return Ok(());
         }
         let mut near = active.near(levels, gap + tol);
@@ -74,9 +77,12 @@ impl Auditor {
             .map(|(&position, slope)| (slope - active.slope[position as usize]).abs());
         let error = errors.fold(0.0, f64::max);
         drift.largest = drift.largest.max(error);
-        if GAP_SAFETY * error > DRIFT_SHARE * tol {
+        if GAP_SAFETY * error > MOST_SHARE * tol {
             self.refreshed.fill(false);
             self.failures += 1;
+        } else {
+            let untreated = if drift.exceeds(tol) { error } else { drift.largest };
+            self.share = self.share.max(GAP_SAFETY * untreated / tol);
         }
         if drift.exceeds(tol) {
             let mut stale = active.near(levels, gap + tol + SLOPE_SAFETY * drift.largest);

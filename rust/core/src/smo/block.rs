@@ -8,40 +8,28 @@ use std::ops::Range;
 use oxsvm_simd::prelude::*;
 use oxsvm_simd::{Aligned, Real, Vector, lanes, load, splat, vectorized};
 
-use super::dual::snap;
+use super::rows::{Fetch, Rows};
+use crate::Result;
+use crate::face::Variable;
 
 /// Each group is padded to a multiple of the widest vector, with variables that cannot move.
 pub const PADDING: usize = 16;
-/// The most variables in a block. With padding, an index still fits in `INDEX_BITS`.
-pub const LARGEST: usize = 2048;
-const INDEX_BITS: u32 = 12;
+/// Enough for the two sides of a medium problem, with padding.
+const INDEX_BITS: u32 = 13;
 /// Stands in for infinity, whose bits cannot carry an index.
 const BLOCKED: f64 = 1e30;
 
-#[derive(Clone, Copy, Default)]
-pub struct Variable {
-    pub value: f64,
-    pub low: f64,
-    pub high: f64,
-}
-
-impl Variable {
-    pub fn is_free(&self) -> bool {
-        self.low < self.value && self.value < self.high
-    }
-}
-
 #[derive(Default)]
 pub struct Block<T> {
-    /// The square kernel block, ridge included.
-    pub gram: Aligned<T>,
+    /// The kernel, ridge included.
+    pub rows: Rows<T>,
+    pub diagonal: Aligned<T>,
     pub variables: Vec<Variable>,
     /// The variables that share each sum.
     pub groups: Vec<Range<usize>>,
     /// What one unit of `slope` stands for.
     pub(super) unit: f64,
     pub(super) slope: Aligned<T>,
-    diagonal: Aligned<T>,
     rise: Aligned<T>,
     fall: Aligned<T>,
 }
@@ -56,17 +44,16 @@ pub struct Outcome {
 }
 
 impl<T: Real> Block<T> {
-    /// Takes each variable's slope less its group's level. `gram` and `variables` must be set.
+    /// Takes each variable's slope less its group's level. The public fields must be set.
     pub fn load(&mut self, slopes: &[f64], gap: f64) {
         let size = self.variables.len();
         // A power of two scales without rounding.
         self.unit = gap.log2().ceil().exp2();
-        for values in [&mut self.slope, &mut self.diagonal, &mut self.rise, &mut self.fall] {
+        for values in [&mut self.slope, &mut self.rise, &mut self.fall] {
             values.scratch(size);
         }
         for i in 0..size {
             self.slope[i] = T::of((slopes[i] / self.unit).clamp(-1e9, 1e9));
-            self.diagonal[i] = self.gram[i * size + i];
             self.mark(i);
         }
     }
@@ -79,25 +66,44 @@ impl<T: Real> Block<T> {
     }
 
     #[inline(always)]
-    pub(super) fn row(&self, i: usize) -> &[T] {
-        &self.gram[i * self.variables.len()..][..self.variables.len()]
+    pub(super) fn require(&mut self, variables: &[usize], fetch: Fetch<T>) -> Result<()> {
+        if variables.iter().all(|&variable| self.rows.has(variable)) {
+            return Ok(());
+        }
+        self.rows.load(variables, fetch)
+    }
+
+    /// Σ step * row over the `steps`, whose rows must be present.
+    pub fn product(&self, steps: impl Iterator<Item = (usize, f64)>) -> Vec<f64> {
+        let mut sums = vec![0.0; self.variables.len()];
+        vectorized!(_ => for (variable, step) in steps {
+            sums.iter_mut().zip(self.rows.get(variable)).for_each(|(sum, k)| *sum += step * k.wide());
+        });
+        sums
     }
 
     /// Updates pairs until the gap is at most `target`, or `most` are done.
-    pub fn update_pairs(&mut self, target: f64, most: u64) -> Outcome {
-        vectorized!(simd => self.iterate(simd, target / self.unit, most))
+    pub fn update_pairs(&mut self, target: f64, most: u64, fetch: Fetch<T>) -> Result<Outcome> {
+        vectorized!(simd => self.iterate(simd, target / self.unit, most, fetch))
     }
 
     #[inline(always)]
-    fn iterate<S: Simd>(&mut self, simd: S, target: f64, most: u64) -> Outcome {
-        let mut risers = self.shift_slopes(simd, (0, 0), T::default());
+    fn iterate<S: Simd>(
+        &mut self,
+        simd: S,
+        target: f64,
+        most: u64,
+        fetch: Fetch<T>,
+    ) -> Result<Outcome> {
+        let mut risers = self.shift_slopes(simd, None, T::default());
         let mut outcome = Outcome { updates: 0, solved: false, shifts: [0.0; 2] };
         loop {
             let (mut pair, mut best, mut gap) = (None, 0.0, 0.0f64);
-            for (group, range) in self.groups.iter().enumerate() {
-                let i = risers[group];
+            for group in 0..self.groups.len() {
+                let (i, range) = (risers[group], self.groups[group].clone());
                 if !range.is_empty() && self.rise[i] == T::default() {
-                    let (j, gain, widest) = self.find_partner(simd, i, range.clone());
+                    self.require(&[i], fetch)?;
+                    let (j, gain, widest) = self.find_partner(simd, i, range);
                     outcome.shifts[group] = (self.slope[i].wide() - 0.5 * widest) * self.unit;
                     gap = gap.max(widest);
                     if gain > best && self.fall[j] == T::default() && self.slope[j] < self.slope[i]
@@ -107,14 +113,15 @@ impl<T: Real> Block<T> {
                 }
             }
             let Some(pair) = pair.filter(|_| gap > target) else {
-                return Outcome { solved: true, ..outcome };
+                return Ok(Outcome { solved: true, ..outcome });
             };
             if outcome.updates == most {
-                return outcome;
+                return Ok(outcome);
             }
             outcome.updates += 1;
+            self.require(&[pair.0, pair.1], fetch)?;
             let step = self.move_pair(pair);
-            risers = self.shift_slopes(simd, pair, T::of(step / self.unit));
+            risers = self.shift_slopes(simd, Some(pair), T::of(step / self.unit));
         }
     }
 
@@ -127,15 +134,15 @@ impl<T: Real> Block<T> {
     /// Raises i and lowers j by the best step within their bounds, and returns it.
     #[inline(always)]
     fn move_pair(&mut self, (i, j): (usize, usize)) -> f64 {
+        let (raised, lowered) = (self.rows.get(i), self.rows.get(j));
         let curvature =
-            self.diagonal[i].wide() + self.diagonal[j].wide() - 2.0 * self.row(i)[j].wide();
+            (raised[i].wide() - raised[j].wide()) + (lowered[j].wide() - lowered[i].wide());
         let ideal = (self.slope[i] - self.slope[j]).wide() * self.unit
             / curvature.max(self.least_curvature(i));
         let (up, down) = (self.variables[i], self.variables[j]);
         let step = ideal.min(up.high - up.value).min(down.value - down.low);
-        self.variables[i].value = snap(up.value + step, up.low, up.high, up.value.abs().max(step));
-        self.variables[j].value =
-            snap(down.value - step, down.low, down.high, down.value.abs().max(step));
+        self.variables[i].shift(step);
+        self.variables[j].shift(-step);
         self.mark(i);
         self.mark(j);
         step
@@ -151,8 +158,9 @@ impl<T: Real> Block<T> {
         let (mut best, mut widest) = (Best::<T, S>::new(simd, range.start), zero);
         let slopes =
             self.slope[range.clone()].chunks_exact(n).zip(self.fall[range.clone()].chunks_exact(n));
-        let kernel =
-            self.row(i)[range.clone()].chunks_exact(n).zip(self.diagonal[range].chunks_exact(n));
+        let kernel = self.rows.get(i)[range.clone()]
+            .chunks_exact(n)
+            .zip(self.diagonal[range].chunks_exact(n));
         for ((slope, fall), (row, diagonal)) in slopes.zip(kernel) {
             let width = (slope_i - load(simd, slope) - load(simd, fall)).max(zero);
             let curvature = load(simd, row)
@@ -166,13 +174,20 @@ impl<T: Real> Block<T> {
 
     /// Applies a pair's step to the slopes, and returns each group's best variable to raise.
     #[inline(always)]
-    fn shift_slopes<S: Simd>(&mut self, simd: S, (i, j): (usize, usize), step: T) -> [usize; 2] {
+    fn shift_slopes<S: Simd>(
+        &mut self,
+        simd: S,
+        pair: Option<(usize, usize)>,
+        step: T,
+    ) -> [usize; 2] {
         let (n, size, step) = (lanes::<T, S>(simd), self.variables.len(), splat(simd, step));
+        let unmoved = (&self.diagonal[..], &self.diagonal[..]);
+        let (raised, lowered) = pair.map_or(unmoved, |(i, j)| (self.rows.get(i), self.rows.get(j)));
         let mut risers = [0; 2];
         for (riser, range) in risers.iter_mut().zip(&self.groups) {
             let mut best = Best::<T, S>::new(simd, range.start);
-            let raised = self.gram[i * size..][range.clone()].chunks_exact(n);
-            let lowered = self.gram[j * size..][range.clone()].chunks_exact(n);
+            let raised = raised[range.clone()].chunks_exact(n);
+            let lowered = lowered[range.clone()].chunks_exact(n);
             let slopes = self.slope[range.clone()]
                 .chunks_exact_mut(n)
                 .zip(self.rise[range.clone()].chunks_exact(n));

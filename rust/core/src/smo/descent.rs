@@ -4,8 +4,7 @@ use oxsvm_simd::Real;
 
 use super::Settings;
 use super::active::Active;
-use super::audit::{Auditor, DRIFT_SHARE, Drift};
-use super::block::LARGEST;
+use super::audit::{Auditor, Drift};
 use super::dual::Unit;
 use super::engine::{Engine, Goal};
 use super::select::{Extremes, Selector};
@@ -28,6 +27,8 @@ pub struct Descent<'a, T> {
     run: &'a Run<'a>,
     selector: Selector,
     block_size: usize,
+    /// Whether each block holds every variable in play, and gets its rows one by one.
+    fetches: bool,
     levels: [f64; 2],
     /// The largest |β| so far, and the largest |target|.
     largest: f64,
@@ -63,6 +64,7 @@ impl<'a, T: Real> Descent<'a, T> {
         Self {
             selector: Selector::new(&active),
             block_size,
+            fetches: source.fetches_rows::<T>(active.len),
             levels: [f64::NAN; 2],
             largest: largest(&active.parts),
             target_scale: largest(&active.dual.target),
@@ -83,10 +85,11 @@ impl<'a, T: Real> Descent<'a, T> {
             self.active.places().map(|place| (place, parts[self.active.variable(place)])).collect();
         self.largest = parts.iter().fold(self.largest, |a, b| a.max(b.abs()));
         let terms = self.active.assign(values.into_iter());
-        self.spread(&terms)
+        self.spread(&terms, None)
     }
 
-    fn spread(&mut self, terms: &[(u32, f64)]) -> Result<()> {
+    /// Applies `terms` to the active slopes, unless the result is `known`.
+    fn spread(&mut self, terms: &[(u32, f64)], known: Option<Vec<f64>>) -> Result<()> {
         let roughness = |position: u32| {
             self.source
                 .roughness(self.active.sample[position as usize])
@@ -95,6 +98,10 @@ impl<'a, T: Real> Descent<'a, T> {
         self.drift.ceiling +=
             T::EPSILON * terms.iter().map(|term| term.1.abs() * roughness(term.0)).sum::<f64>();
         self.rows_applied += terms.len();
+        if let Some(slopes) = known {
+            self.active.slope[..slopes.len()].copy_from_slice(&slopes);
+            return Ok(());
+        }
         super::stat(6, (terms.len() * self.active.len) as f64);
         let t = std::time::Instant::now();
         let r = self.engine.spread(&mut self.active, terms, self.source, self.run);
@@ -126,9 +133,9 @@ impl<'a, T: Real> Descent<'a, T> {
     pub fn run(&mut self, settings: &Settings) -> Result<(Stop, f64)> {
         let mut auditor = Auditor::new(&self.active);
         // A first look at the sleepers comes early, while a wrong guess has cost little.
-        let mut patience = knob("EARLY", 10.0);
+        let mut patience = knob("EARLY", 100.0);
         loop {
-            let mut stop = self.descend(settings, patience)?;
+            let mut stop = self.descend(settings, patience, auditor.share)?;
             patience = 1.0;
             self.wake(stop != Stop::OutOfTime)?;
             let mut gap = self.scan()?.gap();
@@ -142,7 +149,7 @@ impl<'a, T: Real> Descent<'a, T> {
                 auditor.audit(&mut self.active, self.drift, state, self.source, self.run)?;
                 super::stat(5, t.elapsed().as_secs_f64());
                 gap = self.scan()?.gap();
-                if gap > (1.0 - DRIFT_SHARE) * settings.tol * self.unit() {
+                if gap > (1.0 - auditor.share) * settings.tol * self.unit() {
                     if auditor.failures < MOST_FAILED_AUDITS {
                         continue;
                     }
@@ -157,14 +164,14 @@ impl<'a, T: Real> Descent<'a, T> {
     }
 
     /// Does rounds until the active samples meet the tolerance, or `slack` times it if some sleep.
-    fn descend(&mut self, settings: &Settings, slack: f64) -> Result<Stop> {
+    fn descend(&mut self, settings: &Settings, slack: f64, share: f64) -> Result<Stop> {
         let mut record = Record { gap: f64::INFINITY, gained: self.gained, rounds: 0 };
         self.rows_applied = if slack == 1.0 { usize::MAX / 2 } else { 0 };
         let (mut checkpoint, mut rounds) = (f64::INFINITY, 0);
         loop {
             let gap = self.scan()?.gap();
             let slack = if self.active.dormant.is_empty() { 1.0 } else { slack };
-            let target = slack * (1.0 - DRIFT_SHARE) * settings.tol * self.unit();
+            let target = slack * (1.0 - share) * settings.tol * self.unit();
             if knob("TRACE", 0.0) > 0.0 {
                 eprintln!(
                     "gap {gap:.5} active {} free {} q {} updates {} rows {}",
@@ -184,7 +191,7 @@ impl<'a, T: Real> Descent<'a, T> {
             } else if self.is_stalled(gap, &mut record) {
                 return Ok(Stop::Stalled);
             }
-            if settings.shrinking && self.shrink(gap) {
+            if settings.shrinking && (!self.fetches || knob("FSH", 1.0) > 0.0) && self.shrink(gap) {
                 self.scan()?;
             }
             if !self.round(gap, target, settings.max_updates - self.updates)? {
@@ -193,7 +200,8 @@ impl<'a, T: Real> Descent<'a, T> {
             // Blocks that hold few of the free variables undo each other's work.
             rounds += 1;
             if rounds % knob("GROW", 8.0) as usize == 0 {
-                let crowded = 2 * self.active.free > self.block_size;
+                let crowded = 2 * self.active.free > self.block_size
+                    && (self.active.len as f64) < knob("GROWN", 1e9) * self.block_size as f64;
                 if gap > 0.5 * std::mem::replace(&mut checkpoint, gap) && crowded {
                     self.block_size = (2 * self.block_size)
                         .min(largest_block::<T>(self.source).min(knob("QMAX", 2048.0) as usize))
@@ -214,20 +222,36 @@ impl<'a, T: Real> Descent<'a, T> {
 
     /// Returns whether the precision allowed a step.
     fn round(&mut self, gap: f64, target: f64, most_updates: u64) -> Result<bool> {
-        let places = self.selector.pick(
-            &self.active,
-            self.levels,
-            knob("REACH", 0.25) * gap,
-            self.block_size,
-        );
-        // A block of everything has no outer gap to wait for, only its own precision.
-        let whole = self.active.len * self.active.rise.len() <= self.block_size;
-        let reduction = if !whole {
-            knob("RED", BLOCK_REDUCTION)
-        } else if T::SINGLE {
-            1e-2
+        let variables = self.active.len * self.active.rise.len();
+        let (places, reduction) = if self.fetches || variables <= self.block_size {
+            // A block of everything has no outer gap to wait for, only its own precision.
+            let reach = if self.fetches { knob("NEAR", 0.25) * gap } else { f64::MAX };
+            (
+                self.active.places_near(self.levels, reach),
+                if T::SINGLE { knob("FRED", 1e-3) } else { 1e-5 },
+            )
         } else {
-            1e-5
+            (
+                self.selector.pick(
+                    &self.active,
+                    self.levels,
+                    knob("REACH", 0.25) * gap,
+                    self.block_size,
+                ),
+                knob("RED", BLOCK_REDUCTION),
+            )
+        };
+        // Once the support vectors show, a block of those alone is faster than one of everything.
+        let crowded = self.fetches && places.len() > 2 * self.active.free;
+        let most_updates = if crowded {
+            most_updates.min((knob("CR", 0.25) * places.len() as f64) as u64 + 100)
+        } else {
+            most_updates
+        };
+        let most_updates = if !self.fetches && variables > 2 * self.block_size {
+            most_updates.min((knob("LIM", 2.0) * places.len() as f64) as u64)
+        } else {
+            most_updates
         };
         let goal = Goal {
             levels: self.levels,
@@ -261,7 +285,7 @@ impl<'a, T: Real> Descent<'a, T> {
             .map(|&(place, value)| value - self.active.parts[self.active.variable(place)])
             .collect();
         let terms = self.active.assign(proposal.values.iter().copied());
-        self.spread(&terms)?;
+        self.spread(&terms, proposal.slopes)?;
         for ((&(place, _), before), step) in proposal.values.iter().zip(before).zip(steps) {
             self.gained += step
                 * (0.5 * (before + self.active.slope[place.position])
@@ -279,7 +303,7 @@ impl<'a, T: Real> Descent<'a, T> {
             return false;
         }
         self.rows_applied = 0;
-        let kept = self.active.near(self.levels, knob("THETA", 0.5) * gap);
+        let kept = self.active.near(self.levels, knob("THETA", 0.25) * gap);
         if kept.len() as f64 > knob("FRAC", 0.8) * self.active.len as f64 {
             return false;
         }
@@ -323,12 +347,16 @@ impl<'a, T: Real> Descent<'a, T> {
 }
 
 fn largest_block<T>(source: &Source) -> usize {
-    (source.block_bytes / size_of::<T>()).isqrt().clamp(128, LARGEST) / 32 * 32
+    (source.block_bytes / size_of::<T>()).isqrt().clamp(128, 2048) / 32 * 32
 }
 
 fn first_block_size<T>(samples: usize, source: &Source) -> usize {
-    let size = (knob("QS", 3.0) * (samples as f64).sqrt()) as usize;
+    let size = (if source.row_bytes > 0 { knob("QD", 3.0) } else { knob("QS", 6.0) }
+        * (samples as f64).sqrt()) as usize;
     size.next_multiple_of(32)
-        .clamp(knob("QMIN", 128.0) as usize, knob("QTOP", 1024.0) as usize)
+        .clamp(
+            if source.row_bytes > 0 { 128 } else { knob("QMIN", 640.0) as usize },
+            knob("QTOP", 1024.0) as usize,
+        )
         .min(largest_block::<T>(source))
 }

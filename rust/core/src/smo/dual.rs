@@ -7,6 +7,8 @@
 //! (side 1). The parts share their kernel row and their slope, so two sides cost no more kernel
 //! values than one.
 
+use crate::face::{SNAP, snap};
+
 /// What a gap is measured against.
 #[derive(Clone, Copy)]
 pub enum Unit {
@@ -125,21 +127,5 @@ impl Dual {
                 }
             }
         }
-    }
-}
-
-/// Rounding leaves a variable about this far, relatively, from the bound that it reached.
-const SNAP: f64 = 1e-14;
-
-/// `value` within its bounds, and on one if it misses only by rounding in numbers of this `size`.
-#[inline(always)]
-pub fn snap(value: f64, low: f64, high: f64, size: f64) -> f64 {
-    let (below, above) = (value - low, high - value);
-    if below.min(above) > SNAP * size {
-        value
-    } else if below < above {
-        low
-    } else {
-        high
     }
 }

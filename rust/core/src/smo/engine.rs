@@ -3,9 +3,12 @@
 use oxsvm_simd::Real;
 
 use super::active::{Active, Place};
-use super::block::{Block, PADDING, Variable};
-use super::face::worth_in_updates;
+use super::block::{Block, PADDING};
+use super::fetch::Fetcher;
+use super::newton::worth_in_updates;
+use super::rows::Fetch;
 use crate::cache::RowCache;
+use crate::face::Variable;
 use crate::run::Run;
 use crate::source::Source;
 use crate::{Error, Result};
@@ -13,6 +16,9 @@ use crate::{Error, Result};
 /// Pair updates in a round, for each variable of the block. A block that needs more goes on in the
 /// next round, after the outer loop has had its say.
 const UPDATES_PER_VARIABLE: u64 = 50;
+
+/// Nor does a round go on for more than about this long, an update taking a cycle a variable.
+const ROUND_CYCLES: u64 = 200_000_000;
 
 /// Buffers that pass from one problem to the next.
 #[derive(Default)]
@@ -38,6 +44,8 @@ pub struct Goal {
 /// What it did.
 pub struct Proposal {
     pub values: Vec<(Place, f64)>,
+    /// The new slopes of all active samples, if the block knows them.
+    pub slopes: Option<Vec<f64>>,
     pub updates: u64,
     pub levels: [f64; 2],
 }
@@ -103,34 +111,69 @@ impl<T: Real> Engine<T> {
         let padded = self.load(active, places, goal, source, run)?;
         super::stat(0, t.elapsed().as_secs_f64());
         let t = std::time::Instant::now();
-        let most = goal.most_updates.min(UPDATES_PER_VARIABLE * padded.len() as u64);
-        let mut updates = 0;
+        let Self { block, effort, .. } = self;
+        let samples: Vec<u32> = padded.iter().map(|place| active.sample[place.position]).collect();
+        let ridge =
+            |variable: usize| active.dual.ridge(active.member[padded[variable].position] as usize);
+        let mut fetcher = None;
+        let fetch: Fetch<T> = &mut |variable, out| {
+            let fetcher = match &mut fetcher {
+                Some(fetcher) => fetcher,
+                none => none.insert(Fetcher::new(source.gram::<T>(), &samples)?),
+            };
+            fetcher.fetch(samples[variable], out)?;
+            out[variable] += T::of(ridge(variable));
+            Ok(())
+        };
+        let (size, mut updates) = (padded.len(), 0);
+        let most = goal
+            .most_updates
+            .min(UPDATES_PER_VARIABLE * size as u64)
+            .min(ROUND_CYCLES / size as u64);
         let shifts = loop {
-            let free = self.block.variables.iter().filter(|variable| variable.is_free()).count();
-            let due = worth_in_updates(free, padded.len());
-            if self.effort >= due.max(2 * padded.len() as u64) {
+            let due = worth_in_updates(
+                block.variables.iter().filter(|variable| variable.is_free()).count(),
+                size,
+            );
+            if *effort >= due {
                 let t = std::time::Instant::now();
-                self.block.step_on_face();
+                block.step_on_face(fetch)?;
                 super::stat(2, t.elapsed().as_secs_f64());
-                self.effort = 0;
+                *effort = 0;
             }
-            let stretch = due.max(2 * padded.len() as u64) - self.effort;
-            let outcome = self.block.update_pairs(goal.target, stretch.min(most - updates));
+            let outcome =
+                block.update_pairs(goal.target, (due - *effort).min(most - updates), fetch)?;
             updates += outcome.updates;
-            self.effort += outcome.updates;
+            *effort += outcome.updates;
             run.check()?;
             if outcome.solved || updates == most {
                 break outcome.shifts;
             }
         };
         super::stat(1, t.elapsed().as_secs_f64());
-        let values = padded
-            .iter()
-            .zip(&self.block.variables)
-            .filter(|(_, variable)| variable.low < variable.high);
-        let values = values.map(|(&place, variable)| (place, variable.value)).collect();
+        let open = || {
+            padded
+                .iter()
+                .zip(&block.variables)
+                .enumerate()
+                .filter(|(_, (_, variable))| variable.low < variable.high)
+        };
+        let values = open().map(|(_, (&place, variable))| (place, variable.value)).collect();
+        let steps = open().map(|(i, (&place, variable))| {
+            (i, variable.value - active.parts[active.variable(place)])
+        });
+        let steps: Vec<(usize, f64)> = steps.filter(|step| step.1 != 0.0).collect();
+        let mut slopes = None;
+        if covers(active, places) && steps.iter().all(|step| block.rows.has(step.0)) {
+            let (change, slopes) =
+                (block.product(steps.into_iter()), slopes.insert(vec![0.0; active.len]));
+            open().for_each(|(i, (place, _))| {
+                slopes[place.position] = active.slope[place.position] - change[i]
+            });
+        }
         Ok(Proposal {
             values,
+            slopes,
             updates,
             levels: [0, 1].map(|group| goal.levels[group] + shifts[group]),
         })
@@ -186,21 +229,48 @@ impl<T: Real> Engine<T> {
     ) -> Result<()> {
         let (size, gram, cached) =
             (places.len(), source.gram::<T>(), self.ready_cache(active, source)?);
-        let out = self.block.gram.scratch(size * size);
-        if cached {
-            let positions: Vec<u32> = places.iter().map(|place| place.position as u32).collect();
-            self.cache.fill(gram, &active.sample, &positions, out, run)?;
+        let samples: Vec<u32> = places.iter().map(|place| active.sample[place.position]).collect();
+        let ridges =
+            places.iter().map(|place| active.dual.ridge(active.member[place.position] as usize));
+        let diagonal = self.block.diagonal.scratch(size);
+        if source.fetches_rows::<T>(active.member.len()) {
+            self.block
+                .rows
+                .clear(size, (source.block_bytes / size_of::<T>() / size).clamp(16, size));
+            for ((out, value), ridge) in
+                diagonal.iter_mut().zip(gram.diagonal(&samples)?).zip(ridges)
+            {
+                *out = T::of(value + ridge);
+            }
         } else {
-            let samples: Vec<u32> =
-                places.iter().map(|place| active.sample[place.position]).collect();
-            gram.fill(&samples, &gram.columns(&samples)?, out, run)?;
-        }
-        for (diagonal, place) in out.iter_mut().step_by(size + 1).zip(places) {
-            *diagonal += T::of(active.dual.ridge(active.member[place.position] as usize));
-            if !diagonal.wide().is_finite() {
-                return Err(Error::Overflow);
+            let out = self.block.rows.all(size);
+            if cached {
+                let positions: Vec<u32> =
+                    places.iter().map(|place| place.position as u32).collect();
+                self.cache.fill(gram, &active.sample, &positions, out, run)?;
+            } else {
+                gram.fill(&samples, &gram.columns(&samples)?, out, run)?;
+            }
+            for ((copy, value), ridge) in
+                diagonal.iter_mut().zip(out.iter_mut().step_by(size + 1)).zip(ridges)
+            {
+                *value += T::of(ridge);
+                *copy = *value;
             }
         }
-        Ok(())
+        if diagonal.iter().all(|value| value.wide().is_finite()) {
+            Ok(())
+        } else {
+            Err(Error::Overflow)
+        }
+    }
+}
+
+/// Whether every active sample has a variable among `places`.
+fn covers(active: &Active, places: &[Place]) -> bool {
+    places.len() >= active.len && {
+        let mut covered = vec![false; active.len];
+        places.iter().for_each(|place| covered[place.position] = true);
+        covered.into_iter().all(|covered| covered)
     }
 }

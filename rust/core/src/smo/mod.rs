@@ -1,7 +1,7 @@
 //! Block SMO: one solver for every formulation. [`dual`] states the problem.
 //!
 //! Each round picks a few hundred variables ([`select`]), optimises them on their own kernel block
-//! ([`block`], [`face`]), and applies the steps of those that moved to the slopes of the samples
+//! ([`block`], [`newton`]), and applies the steps of those that moved to the slopes of the samples
 //! still in play ([`active`]). Large problems run in single precision, checked by [`audit`], and
 //! fall back to double precision if that is not enough.
 
@@ -11,7 +11,9 @@ mod block;
 mod descent;
 mod dual;
 mod engine;
-mod face;
+mod fetch;
+mod newton;
+mod rows;
 mod select;
 
 use active::Active;
@@ -117,6 +119,14 @@ impl<'a> Solver<'a> {
                 self.run,
             ),
         }
+    }
+
+    /// Takes a solution that was found some other way, and measures it.
+    pub fn adopt(&mut self, dual: &Dual, beta: Vec<f64>, product: Vec<f64>) -> Solution {
+        let active = Active::new(dual, self.samples, dual.split(&beta), &product);
+        let gap = Selector::new(&active).scan(&active, 64).gap();
+        (self.state.beta, self.state.product, self.state.parts) = (beta, product, vec![]);
+        Solution { levels: levels(&active), updates: 0, gap, stop: Stop::Converged }
     }
 
     /// The sample and β of each support vector.

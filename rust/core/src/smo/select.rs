@@ -98,11 +98,6 @@ impl Selector {
         reach: f64,
         size: usize,
     ) -> Vec<Place> {
-        let variables = active.len * active.rise.len();
-        let is_open = |&place: &Place| active.violation(place, levels) > f64::NEG_INFINITY;
-        if variables <= size {
-            return active.places().filter(is_open).collect();
-        }
         let mut chosen = Vec::with_capacity(size);
         let mut take = |chosen: &mut Vec<Place>, place: Place| {
             if chosen.len() < size
@@ -119,7 +114,7 @@ impl Selector {
             .last
             .iter()
             .filter(|&&place| active.is_free(place))
-            .take((size as f64 * crate::knob("KEEP", 0.5)) as usize)
+            .take((size as f64 * crate::knob("KEEP", 0.3)) as usize)
         {
             take(&mut chosen, place);
         }

@@ -1,0 +1,343 @@
+//! Dual coordinate descent for the L2 penalty (Hsieh and others, 2008).
+//!
+//! Outputs lie side by side in SIMD lanes, so one pass over a row serves up to sixteen. What happens
+//! in a lane never depends on the others. A free intercept is a penalised one whose penalty is
+//! re-centred after every epoch.
+
+use oxsvm_plugin::{Row, RowBuffer};
+use oxsvm_simd::prelude::*;
+use oxsvm_simd::{Aligned, Real, vectorized};
+
+use super::design::Design;
+use super::loss::{Loss, Measure, Shape, assess, pull};
+use super::rows::{add_row, dot_row};
+use super::{Limits, Point, Report};
+use crate::error::aligned;
+use crate::run::{Run, Stop};
+use crate::{Result, knob};
+
+pub const MOST_LANES: usize = 16;
+/// An easy problem takes about this many epochs.
+pub const FEWEST_EPOCHS: f64 = 25.0;
+/// Single precision is used for gaps no finer than this.
+const FINEST_SINGLE: f64 = 1e-5;
+
+/// Roughly the cycles that an epoch takes for one problem of `size` outputs, of `outputs` in all.
+pub fn epoch_cost(design: &Design, outputs: usize, size: usize) -> f64 {
+    let lanes = if outputs == 1 { 2.0 } else { size.max(2) as f64 / 4.0 };
+    design.len() as f64 * (lanes * design.row_cost() + 30.0 * size as f64)
+}
+
+/// A point for each independent problem in `loss`. One that would take more than `rival` further
+/// epochs is handed back as `Stalled`.
+pub fn solve(
+    design: &Design,
+    loss: &Loss,
+    lanes: bool,
+    rival: f64,
+    limits: Limits,
+    run: &Run,
+) -> Result<Vec<Point>> {
+    match (lanes, limits.tol >= FINEST_SINGLE) {
+        (false, _) => Descent::<f64, 1>::new(design, loss)?.run(rival, limits, run),
+        (true, true) if loss.outputs <= 8 => {
+            Descent::<f32, 8>::new(design, loss)?.run(rival, limits, run)
+        }
+        (true, true) => Descent::<f32, 16>::new(design, loss)?.run(rival, limits, run),
+        (true, false) => Descent::<f64, 8>::new(design, loss)?.run(rival, limits, run),
+    }
+}
+
+struct Descent<'a, T, const L: usize> {
+    design: &'a Design<'a>,
+    loss: &'a Loss,
+    /// By block of `L` outputs, then by column.
+    weights: Aligned<T>,
+    intercepts: Vec<f64>,
+    /// Σ cα by output.
+    sums: Vec<f64>,
+    duals: Vec<f64>,
+    /// By entry: left alone until the next look at the gap.
+    resting: Vec<bool>,
+    squares: Vec<f64>,
+    /// The square of the intercept's column.
+    leverage: f64,
+}
+
+impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
+    fn new(design: &'a Design, loss: &'a Loss) -> Result<Self> {
+        let mut buffer = RowBuffer::default();
+        let squares: Vec<f64> = vectorized!(simd => (0..design.len()).map(#[inline(always)] |i| {
+            let values = design.row(i, &mut buffer).values;
+            oxsvm_simd::dot(simd, values, values)
+        }).collect());
+        let free = design.intercept_penalty() == 0.0;
+        let typical = (squares.iter().sum::<f64>() / squares.len() as f64).max(1e-12);
+        Ok(Self {
+            weights: aligned(design.width(), loss.outputs.next_multiple_of(L), "the weights")?,
+            intercepts: vec![if free { loss.location().0 } else { 0.0 }; loss.outputs],
+            sums: vec![0.0; loss.outputs],
+            duals: vec![0.0; loss.costs.len()],
+            resting: vec![false; loss.costs.len()],
+            squares,
+            leverage: if free {
+                0.1 * typical
+            } else {
+                design.bias() / design.intercept_penalty().powi(2)
+            },
+            design,
+            loss,
+        })
+    }
+
+    fn run(mut self, rival: f64, limits: Limits, run: &Run) -> Result<Vec<Point>> {
+        let size = if let Shape::Simplex { .. } = self.loss.shape { self.loss.outputs } else { 1 };
+        let mut reports =
+            vec![Report { gap: f64::INFINITY, ..Report::default() }; self.loss.outputs / size];
+        let (mut running, mut random) = (vec![true; reports.len()], fastrand::Rng::with_seed(0));
+        let (mut order, mut epochs) = (Vec::from_iter(0..self.design.len() as u32), 0);
+        // Each problem's gap at an earlier look, and the epochs of work since.
+        let mut history = vec![(f64::INFINITY, 0.0); reports.len()];
+        let mut awake = vec![1.0; reports.len()];
+        while running.contains(&true) {
+            let batch =
+                if limits.max_iter == 0 { 0 } else { knob("BATCH", 3.0) as usize + epochs / 4 };
+            for _ in (0..batch).take_while(|_| !run.out_of_time()) {
+                random.shuffle(&mut order);
+                self.epoch(&order, run)?;
+            }
+            epochs += batch;
+            for (problem, (gap, share)) in self
+                .survey(size, run)?
+                .into_iter()
+                .enumerate()
+                .filter(|(k, _)| running[*k])
+                .collect::<Vec<_>>()
+            {
+                let report = &mut reports[problem];
+                (report.gap, report.iterations) = (gap, report.iterations + u64::from(batch > 0));
+                let (earlier, work) = &mut history[problem];
+                *work += 0.5 + batch as f64 * std::mem::replace(&mut awake[problem], share);
+                let needed = *work * (gap / limits.tol).ln() / (*earlier / gap).ln().max(0.0);
+                if knob("TRACE", 0.0) > 0.0 && problem == 0 {
+                    eprintln!(
+                        "epochs {epochs} gap {gap:.2e} share {share:.3} needed {needed:.0} rival {rival:.0}"
+                    );
+                }
+                // The gap is noisy, so its rate is judged over a fair share of the rival's time.
+                let judged = *work >= knob("JUDGE", 0.1) * rival;
+                let hopeless = !gap.is_finite()
+                    || (judged && needed > knob("HOPE", 0.7) * rival)
+                    || report.iterations > 40;
+                if judged || earlier.is_infinite() {
+                    (*earlier, *work) = (gap, 0.0);
+                }
+                report.gap = if gap.is_nan() { f64::INFINITY } else { gap };
+                if let Some(stop) =
+                    limits.verdict(report, run)?.or(hopeless.then_some(Stop::Stalled))
+                {
+                    (report.stop, running[problem]) = (stop, false);
+                }
+            }
+            for resting in self.resting.chunks_exact_mut(self.loss.outputs) {
+                resting
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(k, resting)| *resting |= !running[k / size]);
+            }
+        }
+        Ok(reports
+            .into_iter()
+            .enumerate()
+            .map(|(problem, report)| self.point(problem * size..(problem + 1) * size, report))
+            .collect())
+    }
+
+    fn weight(&self, column: usize, output: usize) -> f64 {
+        self.weights[(output / L * self.design.width() + column) * L + output % L].wide()
+    }
+
+    fn point(&self, outputs: std::ops::Range<usize>, report: Report) -> Point {
+        let weights =
+            (0..self.design.width()).flat_map(|j| outputs.clone().map(move |k| self.weight(j, k)));
+        let duals = self.duals.chunks(self.loss.outputs).flat_map(|duals| &duals[outputs.clone()]);
+        let weights = weights.chain(self.intercepts[outputs.clone()].iter().copied()).collect();
+        Point { weights, duals: duals.copied().collect(), report }
+    }
+
+    #[inline(always)]
+    fn score<S: Simd>(&self, simd: S, row: Row, scores: &mut [f64]) {
+        for (block, scores) in scores.chunks_mut(L).enumerate() {
+            let weights =
+                &self.weights[block * self.design.width() * L..][..self.design.width() * L];
+            if L == 1 {
+                scores[0] = dot_row(simd, row, bytemuck::cast_slice(weights));
+            } else {
+                let (lines, mut sums, mut other) =
+                    (weights.as_chunks::<L>().0, [T::default(); L], [T::default(); L]);
+                // Two sums in turn hide the latency of the additions.
+                row.for_each(
+                    #[inline(always)]
+                    |column, x| {
+                        let (line, x, mut next) = (&lines[column], T::of(x), other);
+                        (0..L).for_each(|lane| next[lane] += x * line[lane]);
+                        (other, sums) = (sums, next);
+                    },
+                );
+                scores
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(lane, score)| *score = (sums[lane] + other[lane]).wide());
+            }
+        }
+        scores.iter_mut().zip(&self.intercepts).for_each(|(score, intercept)| *score += intercept);
+    }
+
+    #[inline(always)]
+    fn add<S: Simd>(&mut self, simd: S, row: Row, steps: &[f64]) {
+        for (block, steps) in
+            steps.chunks(L).enumerate().filter(|(_, steps)| steps.iter().any(|&step| step != 0.0))
+        {
+            let weights =
+                &mut self.weights[block * self.design.width() * L..][..self.design.width() * L];
+            if L == 1 {
+                add_row(simd, bytemuck::cast_slice_mut(weights), steps[0], row);
+            } else {
+                let (lines, mut factors) = (weights.as_chunks_mut::<L>().0, [T::default(); L]);
+                factors.iter_mut().zip(steps).for_each(|(factor, &step)| *factor = T::of(step));
+                row.for_each(
+                    #[inline(always)]
+                    |column, x| {
+                        let (mut line, x) = (lines[column], T::of(x));
+                        (0..L).for_each(|lane| line[lane] += x * factors[lane]);
+                        lines[column] = line;
+                    },
+                );
+            }
+        }
+        for (k, step) in steps.iter().enumerate() {
+            self.sums[k] += step;
+            self.intercepts[k] += self.leverage * step;
+        }
+    }
+
+    fn epoch(&mut self, order: &[u32], run: &Run) -> Result<()> {
+        let (design, loss, k, mut buffer) =
+            (self.design, self.loss, self.loss.outputs, RowBuffer::default());
+        let rows: Vec<usize> = order
+            .iter()
+            .map(|&i| i as usize)
+            .filter(|&i| self.resting[i * k..][..k].contains(&false))
+            .collect();
+        let (mut scores, mut steps) = (vec![0.0; k], vec![0.0; k]);
+        for rows in rows.chunks(512) {
+            vectorized!(simd => for (position, &i) in rows.iter().enumerate() {
+                design.prefetch(rows[(position + 1).min(rows.len() - 1)]);
+                let (row, square, first) = (design.row(i, &mut buffer), (self.squares[i] + self.leverage).max(1e-300), i * k);
+                self.score(simd, row, &mut scores);
+                match &loss.shape {
+                    Shape::Simplex { .. } => loss.respond(first, &scores, &self.duals[first..], loss.costs[first] * square, &mut steps),
+                    Shape::Interval { low, high, squared } => for (e, (step, &score)) in (first..).zip(steps.iter_mut().zip(&scores)) {
+                        let width = (loss.costs[e] * square).max(1e-300);
+                        *step = if self.resting[e] { self.duals[e] } else { pull((low[e], high[e], *squared), score, self.duals[e], width) };
+                    },
+                }
+                for (e, step) in (first..).zip(&mut steps) {
+                    (self.duals[e], *step) = (*step, loss.costs[e] * (*step - self.duals[e]));
+                }
+                self.add(simd, row, &steps);
+            });
+            run.check()?;
+        }
+        if design.intercept_penalty() == 0.0 {
+            self.intercepts
+                .iter_mut()
+                .zip(&self.sums)
+                .for_each(|(intercept, sum)| *intercept += self.leverage * sum);
+        }
+        Ok(())
+    }
+
+    /// Looks at every row. Returns each problem's relative gap and the share of rows left awake.
+    fn survey(&mut self, size: usize, run: &Run) -> Result<Vec<(f64, f64)>> {
+        let (design, loss, k, mut buffer) =
+            (self.design, self.loss, self.loss.outputs, RowBuffer::default());
+        let (mut scores, mut measures) =
+            (vec![0.0; self.duals.len()], vec![Measure::default(); k / size]);
+        for (chunk, scores) in scores.chunks_mut(512 * k).enumerate() {
+            vectorized!(simd => for (i, scores) in (512 * chunk..).zip(scores.chunks_exact_mut(k)) {
+                self.score(simd, design.row(i, &mut buffer), scores);
+            });
+            run.check()?;
+        }
+        let mut awake = vec![0.0; k / size];
+        match &loss.shape {
+            Shape::Interval { low, high, squared } => {
+                for (e, lane) in (0..scores.len()).zip((0..k).cycle()) {
+                    measures[lane].add(assess(
+                        (low[e], high[e], *squared),
+                        loss.costs[e],
+                        scores[e],
+                        self.duals[e],
+                    ));
+                }
+                for (e, lane) in (0..scores.len()).zip((0..k).cycle()) {
+                    // An entry rests if no score within reach would move it.
+                    let reach = knob_reach() * measures[lane].violation;
+                    let stays = |shift: f64| {
+                        pull((low[e], high[e], *squared), scores[e] + shift, self.duals[e], 1.0)
+                            == self.duals[e]
+                    };
+                    self.resting[e] = stays(reach) & stays(-reach);
+                    awake[lane] += f64::from(!self.resting[e]);
+                }
+            }
+            Shape::Simplex { labels } => {
+                measures[0] = loss.measure(0, &scores, &self.duals);
+                for (i, scores) in scores.chunks_exact(k).enumerate() {
+                    let label = labels[i] as usize;
+                    let clear = (0..k).all(|r| r == label || scores[r] + 1.1 < scores[label]);
+                    let rests = clear && self.duals[i * k + label] == 0.0;
+                    self.resting[i * k..][..k].fill(rests);
+                    awake[0] += f64::from(!rests);
+                }
+            }
+        }
+        let (penalties, spread) = (self.penalties(), loss.location().1);
+        let gap = |(problem, (measure, awake)): (usize, (Measure, f64))| {
+            let unbalanced = if design.intercept_penalty() == 0.0 {
+                self.sums[problem].abs() * spread
+            } else {
+                0.0
+            };
+            let objective = measure.loss + penalties[problem * size..][..size].iter().sum::<f64>();
+            (
+                if objective == 0.0 { 0.0 } else { (measure.gap + unbalanced) / objective },
+                awake / design.len() as f64,
+            )
+        };
+        Ok(measures.into_iter().zip(awake).enumerate().map(gap).collect())
+    }
+
+    /// By output.
+    fn penalties(&self) -> Vec<f64> {
+        let mut squares = Vec::new();
+        for block in self.weights.chunks((self.design.width() * L).max(1)) {
+            let mut sums = [0.0; L];
+            vectorized!(_ => for line in block.as_chunks::<L>().0 {
+                (0..L).for_each(|lane| sums[lane] += line[lane].wide().powi(2));
+            });
+            squares.extend(sums);
+        }
+        squares.resize(self.loss.outputs, 0.0);
+        let penalty = |(square, b): (f64, &f64)| {
+            0.5 * (square + (b * self.design.intercept_penalty()).powi(2))
+        };
+        squares.into_iter().zip(&self.intercepts).map(penalty).collect()
+    }
+}
+
+fn knob_reach() -> f64 {
+    static R: std::sync::OnceLock<f64> = std::sync::OnceLock::new();
+    *R.get_or_init(|| knob("REST", 0.2))
+}

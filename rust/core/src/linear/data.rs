@@ -1,0 +1,203 @@
+//! The training matrix: borrowed if it can be, otherwise copied once into a form that suits.
+//!
+//! Columns that share a huge offset are nearly parallel to each other and to the intercept, which
+//! costs a solver most of its digits. A free intercept absorbs their centre. Otherwise a reflection,
+//! which leaves the L2 penalty unchanged, turns their centre onto one axis, and all that remains is
+//! a badly scaled column.
+
+use oxsvm_plugin::{Indices, Layout, Matrix, RowBuffer, Values};
+use oxsvm_simd::SparseRows;
+
+use super::{Design, Intercept};
+use crate::Result;
+use crate::error::zeros;
+use crate::run::Run;
+
+/// A column is offset if its values differ by less than this share of their size.
+const OFFSET: f64 = 1e-3;
+/// Dense storage with a smaller share of nonzeros is worth compressing.
+const SPARSE: f64 = 0.15;
+const SAMPLE_ROWS: usize = 31;
+
+pub struct Data<'a> {
+    matrix: Matrix<'a>,
+    /// As the caller asked for it.
+    intercept: Intercept,
+    copy: Option<Copy>,
+}
+
+/// The plain columns in order, then the offset ones.
+struct Copy {
+    rows: Rows,
+    plain: Vec<u32>,
+    offset: Vec<u32>,
+    /// The offset columns' centre; if reflected, a penalised intercept's value follows.
+    centre: Vec<f64>,
+    /// The unit normal of the mirror, and where the centre lands on the first offset axis.
+    reflection: Option<(Vec<f64>, f64)>,
+}
+
+enum Rows {
+    Dense(Vec<f64>),
+    Sparse(SparseRows<f64>),
+}
+
+impl<'a> Data<'a> {
+    /// `round` says that the penalty is L2, which a reflection preserves.
+    pub fn new(matrix: Matrix<'a>, intercept: Intercept, round: bool, run: &Run) -> Result<Self> {
+        let free = intercept == Intercept::Scaled(f64::INFINITY);
+        let (mut offsets, density) = survey(&matrix);
+        offsets.retain(|_| free || round);
+        let compress = density < SPARSE && matrix.columns >= 32;
+        let used = matrix.few_used_columns();
+        let misfit =
+            matches!(matrix.layout, Layout::ColumnMajor) || (compress && !matrix.is_sparse());
+        if offsets.is_empty() && used.is_none() && !misfit {
+            return Ok(Self { matrix, intercept, copy: None });
+        }
+        let (offset, mut centre): (Vec<u32>, Vec<f64>) = offsets.into_iter().unzip();
+        let mut plain = used.unwrap_or_else(|| (0..matrix.columns as u32).collect());
+        plain.retain(|column| offset.binary_search(column).is_err());
+        let reflection = (!free && !offset.is_empty()).then(|| {
+            if let Intercept::Scaled(value) = intercept {
+                centre.push(value);
+            }
+            mirror_for(&centre)
+        });
+        let rows = match compress || matrix.is_sparse() {
+            true => Rows::Sparse(SparseRows::default()),
+            false => {
+                Rows::Dense(zeros(matrix.rows, plain.len() + centre.len(), "a copy of the data")?)
+            }
+        };
+        let mut copy = Copy { rows, plain, offset, centre, reflection };
+        copy.fill(&matrix, run)?;
+        Ok(Self { matrix, intercept, copy: Some(copy) })
+    }
+
+    pub fn design<'b>(&'b self, rows: &'b [u32]) -> Design<'b> {
+        let Some(copy) = &self.copy else { return Design::new(self.matrix, rows, self.intercept) };
+        let (count, columns) = (self.matrix.rows, copy.plain.len() + copy.centre.len());
+        let matrix = match &copy.rows {
+            Rows::Dense(values) => Matrix::dense(values, count, columns),
+            Rows::Sparse(rows) => {
+                let starts = Indices::Wide(bytemuck::cast_slice(rows.starts()).into());
+                let indices = Indices::Narrow(bytemuck::cast_slice(&rows.features).into());
+                let values = Values::Double(rows.values[..].into());
+                Matrix { rows: count, columns, values, layout: Layout::Sparse { starts, indices } }
+            }
+        };
+        Design::new(
+            matrix,
+            rows,
+            if copy.reflection.is_some() { Intercept::None } else { self.intercept },
+        )
+    }
+
+    /// Calls `set(column, weight)` in the caller's terms, last for the intercept, which counts as
+    /// the column after the others. `weights` is one output's, on the design.
+    pub fn restore(&self, weights: &[f64], mut set: impl FnMut(usize, f64)) {
+        let Some(copy) = &self.copy else {
+            return weights.iter().enumerate().for_each(|(column, &weight)| set(column, weight));
+        };
+        let (plain, rest) = weights.split_at(copy.plain.len());
+        let (mut block, mut intercept) =
+            (rest[..copy.centre.len()].to_vec(), rest[copy.centre.len()]);
+        match &copy.reflection {
+            Some((normal, _)) => {
+                reflect(&mut block, normal);
+                intercept = block
+                    .iter()
+                    .zip(&copy.centre)
+                    .skip(copy.offset.len())
+                    .map(|(w, c)| w * c)
+                    .sum();
+            }
+            None => intercept -= block.iter().zip(&copy.centre).map(|(w, c)| w * c).sum::<f64>(),
+        }
+        let columns = copy.plain.iter().zip(plain).chain(copy.offset.iter().zip(&block));
+        columns.for_each(|(&column, &weight)| set(column as usize, weight));
+        set(self.matrix.columns, intercept);
+    }
+}
+
+impl Copy {
+    fn fill(&mut self, matrix: &Matrix, run: &Run) -> Result<()> {
+        let (mut buffer, mut block) = (RowBuffer::default(), self.centre.clone());
+        let (plain, width) = (self.plain.len(), self.plain.len() + self.centre.len());
+        let mut entries = Vec::new();
+        for i in 0..matrix.rows {
+            entries.clear();
+            block.fill(0.0);
+            (0..self.offset.len()).for_each(|k| block[k] = -self.centre[k]);
+            matrix.row(i, &mut buffer).for_each(|column, x| {
+                match self.offset.binary_search(&(column as u32)) {
+                    Ok(k) => block[k] += x,
+                    Err(_) if x == 0.0 => {}
+                    Err(before) if plain + self.offset.len() == matrix.columns => {
+                        entries.push((column - before, x))
+                    }
+                    Err(_) => entries
+                        .push((self.plain.partition_point(|&other| (other as usize) < column), x)),
+                }
+            });
+            if let Some((normal, landing)) = &self.reflection {
+                reflect(&mut block, normal);
+                block[0] += landing;
+            }
+            entries.extend((plain..).zip(block.iter().copied()));
+            match &mut self.rows {
+                Rows::Dense(values) => entries.iter().for_each(|&(j, x)| values[i * width + j] = x),
+                Rows::Sparse(rows) => {
+                    rows.features.extend(entries.iter().map(|entry| entry.0 as u32));
+                    rows.values.extend(entries.iter().map(|entry| entry.1));
+                    rows.end_row();
+                }
+            }
+            if i % 256 == 0 {
+                run.check()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// From a sample of rows: each offset column with one of its values, and the share of nonzeros.
+fn survey(matrix: &Matrix) -> (Vec<(u32, f64)>, f64) {
+    let (count, mut buffer) = (SAMPLE_ROWS.min(matrix.rows), RowBuffer::default());
+    // Each candidate's column, first value, and greatest distance from that.
+    let (mut candidates, mut nonzeros): (Vec<(u32, f64, f64)>, usize) = (Vec::new(), 0);
+    for i in 0..count {
+        let row = matrix.row(i * matrix.rows / count, &mut buffer);
+        nonzeros += row.values.iter().filter(|&&x| x != 0.0).count();
+        if i == 0 {
+            row.for_each(|column, x| candidates.push((column as u32, x, 0.0)));
+        }
+        candidates.retain_mut(|(column, first, spread)| {
+            let position =
+                row.indices.map_or(Ok(*column as usize), |indices| indices.binary_search(column));
+            *spread = spread.max((position.map_or(0.0, |at| row.values[at]) - *first).abs());
+            *spread < OFFSET * first.abs()
+        });
+    }
+    // A constant of ordinary size does no harm.
+    candidates.retain(|&(_, first, spread)| spread > 0.0 || first.abs() > 1.0 / OFFSET);
+    (
+        candidates.into_iter().map(|(column, first, _)| (column, first)).collect(),
+        nonzeros as f64 / (count * matrix.columns) as f64,
+    )
+}
+
+/// Householder's mirror for `centre`, and the first coordinate of its image. The others are zero.
+fn mirror_for(centre: &[f64]) -> (Vec<f64>, f64) {
+    let length = |vector: &[f64]| vector.iter().fold(0.0, |sum: f64, &x| sum.hypot(x));
+    let (landing, mut normal) = (-length(centre).copysign(centre[0]), centre.to_vec());
+    normal[0] -= landing;
+    let size = length(&normal);
+    (normal.into_iter().map(|x| x / size).collect(), landing)
+}
+
+fn reflect(vector: &mut [f64], normal: &[f64]) {
+    let overlap: f64 = vector.iter().zip(normal).map(|(a, b)| a * b).sum();
+    vector.iter_mut().zip(normal).for_each(|(x, n)| *x -= 2.0 * overlap * n);
+}

@@ -1,0 +1,117 @@
+//! The rows of one problem, and the passes over them that the solvers share.
+
+use oxsvm_plugin::{Matrix, Row, RowBuffer};
+use oxsvm_simd::{add_scaled, vectorized};
+
+use super::Intercept;
+use super::rows::add_row;
+use super::scores::Packed;
+use crate::Result;
+use crate::run::{Run, for_each, task_rows};
+
+/// Sums over rows are cut into at most this many parts, whatever the threads, and added in order.
+const MOST_PARTS: usize = 8;
+
+pub struct Design<'a> {
+    pub matrix: Matrix<'a>,
+    rows: &'a [u32],
+    pub intercept: Intercept,
+}
+
+impl<'a> Design<'a> {
+    pub fn new(matrix: Matrix<'a>, rows: &'a [u32], intercept: Intercept) -> Self {
+        Self { matrix, rows, intercept }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn width(&self) -> usize {
+        self.matrix.columns
+    }
+
+    /// The mean number of stored entries in a row.
+    pub fn entries(&self) -> f64 {
+        self.matrix.stored() as f64 / self.matrix.rows as f64
+    }
+
+    /// Cycles to multiply one row by one vector.
+    pub fn row_cost(&self) -> f64 {
+        15.0 + self.entries() * if self.matrix.is_sparse() { 2.0 } else { 0.5 }
+    }
+
+    /// What the intercept multiplies: 1, or 0 if there is none.
+    pub fn bias(&self) -> f64 {
+        f64::from(self.intercept != Intercept::None)
+    }
+
+    /// The intercept's L1 penalty. Its L2 penalty is the square of this.
+    pub fn intercept_penalty(&self) -> f64 {
+        match self.intercept {
+            Intercept::None => 1.0,
+            Intercept::Scaled(value) => 1.0 / value,
+        }
+    }
+
+    #[inline(always)]
+    pub fn row<'b>(&'b self, index: usize, buffer: &'b mut RowBuffer) -> Row<'b> {
+        self.matrix.row(self.rows[index] as usize, buffer)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, index: usize) {
+        super::rows::prefetch_row(&self.matrix, self.rows[index] as usize);
+    }
+
+    /// Writes each row's scores under `weights`, which end with the intercepts.
+    pub fn multiply(&self, weights: &[f64], out: &mut [f64], run: &Run) -> Result<()> {
+        let outputs = out.len() / self.len();
+        let (values, intercepts) = weights.split_at(self.width() * outputs);
+        let packed = Packed::new(&self.matrix, super::Weights { values, intercepts })?;
+        let height = task_rows(self.len(), 24, 8192);
+        let cycles = self.len() as f64 * self.row_cost() * outputs.div_ceil(4) as f64;
+        for_each(
+            cycles,
+            self.rows.chunks(height).zip(out.chunks_mut(height * outputs)),
+            |(rows, out)| {
+                packed.write(&self.matrix, |i| rows[i] as usize, out);
+                run.check()
+            },
+        )
+    }
+
+    /// Adds to `sums`, laid out as weights are, the row `first + i` times its entries in `factors`.
+    pub fn add_rows(&self, first: usize, factors: &[f64], outputs: usize, sums: &mut [f64]) {
+        let (mut buffer, bias) = (RowBuffer::default(), self.bias());
+        let (sums, intercepts) = sums.split_at_mut(self.width() * outputs);
+        // Listing the rows first keeps an unpredictable branch out of the loop.
+        let (mut listed, mut count) = (vec![0; factors.len() / outputs + 1], 0);
+        for (i, factors) in factors.chunks_exact(outputs).enumerate() {
+            listed[count] = i;
+            count += usize::from(factors.iter().fold(false, |any, &factor| any | (factor != 0.0)));
+        }
+        vectorized!(simd => for &i in &listed[..count] {
+            let (row, factors) = (self.row(first + i, &mut buffer), &factors[i * outputs..][..outputs]);
+            if let &[factor] = factors {
+                add_row(simd, sums, factor, row);
+                intercepts[0] += bias * factor;
+            } else {
+                row.for_each(#[inline(always)] |column, x| add_scaled(simd, &mut sums[column * outputs..], x, factors));
+                add_scaled(simd, intercepts, bias, factors);
+            }
+        });
+    }
+}
+
+/// How many of `count` rows go in each part of a sum that takes `cycles`, when each part needs
+/// `size` numbers of its own.
+pub fn part_rows(count: usize, cycles: f64, size: usize) -> usize {
+    let worthwhile = (cycles / (1e5 + 20.0 * size as f64)) as usize;
+    let affordable = (1 << 23) / size.max(1);
+    count.div_ceil(worthwhile.min(affordable).clamp(1, MOST_PARTS).next_power_of_two()).max(1)
+}
+
+pub fn add_to(sums: &mut [f64], part: &[f64]) {
+    sums.iter_mut().zip(part).for_each(|(sum, value)| *sum += value);
+}

@@ -1,0 +1,282 @@
+//! The losses, in the one form that every solver uses.
+//!
+//! A row with cost c has a dual variable cα for each output, and the weights at the optimum are
+//! Σ cα x. [`Loss::respond`] is the α that best answers some scores while staying near an anchor,
+//! with stiffness `width`. With width c|x|² that is a step of dual coordinate descent. With a common
+//! width it is minus the slope of a smoothed loss, on which Newton's method works.
+
+use std::ops::Range;
+
+use oxsvm_simd::vectorized;
+
+use super::Task;
+
+/// Every array here has an entry for each row and, within that, each output.
+pub struct Loss {
+    pub outputs: usize,
+    pub costs: Vec<f64>,
+    pub shape: Shape,
+}
+
+pub enum Shape {
+    /// The distance from the score to an interval, or its square. Outputs are independent.
+    Interval { low: Vec<f64>, high: Vec<f64>, squared: bool },
+    /// Crammer and Singer's: the largest score, with 1 added for wrong classes, less the true one's.
+    /// α is the label's indicator less a point of the simplex.
+    Simplex { labels: Vec<u32> },
+}
+
+/// A second derivative of the smoothed loss, times `stiffness`.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Bend {
+    pub row: u32,
+    /// The first is never the greater.
+    pub outputs: (u32, u32),
+    pub value: f64,
+}
+
+/// The loss, the share of the duality gap, and the largest distance from a score to where its α
+/// says it should be.
+#[derive(Clone, Copy, Default)]
+pub struct Measure {
+    pub loss: f64,
+    pub gap: f64,
+    pub violation: f64,
+}
+
+impl Measure {
+    #[inline(always)]
+    pub fn add(&mut self, other: Self) {
+        self.loss += other.loss;
+        self.gap += other.gap;
+        self.violation =
+            if other.violation > self.violation { other.violation } else { self.violation };
+    }
+}
+
+#[inline(always)]
+fn positive(x: f64) -> f64 {
+    if x > 0.0 { x } else { 0.0 }
+}
+
+/// [`Loss::respond`] for one interval.
+#[inline(always)]
+pub fn pull((low, high, squared): (f64, f64, bool), score: f64, anchor: f64, width: f64) -> f64 {
+    let (start, cap) = (width * anchor - score, if squared { f64::INFINITY } else { 1.0 });
+    let free = (positive(start + low) - positive(-start - high))
+        * (1.0 / (width + 0.5 * f64::from(squared)));
+    if free > cap {
+        cap
+    } else if free < -cap {
+        -cap
+    } else {
+        free
+    }
+}
+
+/// [`Loss::measure`] for one interval.
+#[inline(always)]
+pub fn assess((low, high, squared): (f64, f64, bool), cost: f64, score: f64, dual: f64) -> Measure {
+    let outside = positive(low - score) - positive(score - high);
+    let short = if dual > 0.0 {
+        low - score
+    } else if dual < 0.0 {
+        high - score
+    } else {
+        outside
+    };
+    let (loss, ridge) =
+        if squared { (outside * outside, 0.5 * dual) } else { (outside.abs(), 0.0) };
+    let capped = !squared & (dual.abs() == 1.0) & (dual * short > 0.0);
+    let violation = if capped | (cost == 0.0) { 0.0 } else { (short - ridge).abs() };
+    Measure { loss: cost * loss, gap: cost * (loss - dual * (short - 0.5 * ridge)), violation }
+}
+
+impl Loss {
+    /// Some `outputs` of a task. Its arrays and `costs` are indexed by `rows`.
+    pub fn new(task: Task, rows: &[u32], costs: &[f64], outputs: Range<usize>) -> Self {
+        let (count, rows) = (outputs.len(), rows.iter().map(|&row| row as usize));
+        let entries = || rows.clone().flat_map(|row| outputs.clone().map(move |k| (row, k)));
+        let mut costs: Vec<f64> = entries().map(|(row, _)| costs[row]).collect();
+        let shape = match task {
+            Task::OneVsRest { labels, first, factors, squared, .. } => {
+                let (mut low, mut high) =
+                    (vec![f64::NEG_INFINITY; costs.len()], vec![-1.0; costs.len()]);
+                for (i, row) in rows.enumerate() {
+                    let k = labels[row].wrapping_sub(first) as usize;
+                    if outputs.contains(&k) {
+                        let entry = i * count + k - outputs.start;
+                        (low[entry], high[entry]) = (1.0, f64::INFINITY);
+                        costs[entry] *= factors[k];
+                    }
+                }
+                Shape::Interval { low, high, squared }
+            }
+            Task::CrammerSinger { labels } => {
+                Shape::Simplex { labels: rows.map(|row| labels[row]).collect() }
+            }
+            Task::Regression { targets, epsilon, squared } => {
+                let (low, high) =
+                    rows.map(|row| (targets[row] - epsilon, targets[row] + epsilon)).unzip();
+                Shape::Interval { low, high, squared }
+            }
+        };
+        Self { outputs: count, costs, shape }
+    }
+
+    /// Whether it is smooth without a width.
+    pub fn is_squared(&self) -> bool {
+        matches!(self.shape, Shape::Interval { squared: true, .. })
+    }
+
+    /// What [`Bend::value`] must be divided by.
+    pub fn stiffness(&self, width: f64) -> f64 {
+        width + 0.5 * f64::from(self.is_squared())
+    }
+
+    /// A score to start from, how far the targets lie from it, and their size.
+    pub fn location(&self) -> (f64, f64, f64) {
+        match &self.shape {
+            Shape::Interval { low, high, .. } if (low[0] + high[0]).is_finite() => {
+                let total: f64 = self.costs.iter().sum();
+                let mean = |of: &dyn Fn(f64) -> f64| {
+                    (0..low.len())
+                        .map(|i| self.costs[i] / total * of(0.5 * (low[i] + high[i])))
+                        .sum::<f64>()
+                };
+                let centre = mean(&|target| target);
+                let spread = mean(&|target| (target - centre).abs());
+                (
+                    centre,
+                    if spread > 1e-12 * centre.abs() { spread } else { centre.abs().max(1.0) },
+                    centre.abs() + spread,
+                )
+            }
+            _ => (0.0, 1.0, 1.0),
+        }
+    }
+
+    /// Writes α for the entries from `first` on.
+    pub fn respond(
+        &self,
+        first: usize,
+        scores: &[f64],
+        anchors: &[f64],
+        width: f64,
+        out: &mut [f64],
+    ) {
+        let (len, k) = (out.len(), self.outputs);
+        let (scores, anchors) = (&scores[..len], &anchors[..len]);
+        match &self.shape {
+            Shape::Interval { low, high, squared } => {
+                let (low, high, squared) = (&low[first..][..len], &high[first..][..len], *squared);
+                vectorized!(_ => for i in 0..len {
+                    out[i] = pull((low[i], high[i], squared), scores[i], anchors[i], width);
+                });
+            }
+            Shape::Simplex { labels } => {
+                vectorized!(_ => for (i, out) in out.chunks_exact_mut(k).enumerate() {
+                    project(labels[first / k + i] as usize, &scores[i * k..][..k], &anchors[i * k..][..k], width, out);
+                })
+            }
+        }
+    }
+
+    /// Sums over the entries from `first` on.
+    pub fn measure(&self, first: usize, scores: &[f64], duals: &[f64]) -> Measure {
+        let (len, k, mut totals) = (scores.len(), self.outputs, [Measure::default(); 4]);
+        let (costs, duals) = (&self.costs[first..][..len], &duals[..len]);
+        match &self.shape {
+            Shape::Interval { low, high, squared } => {
+                let (low, high, squared) = (&low[first..][..len], &high[first..][..len], *squared);
+                let mut parts = [[0.0; 256]; 3];
+                for start in (0..len).step_by(256) {
+                    vectorized!(_ => for i in start..len.min(start + 256) {
+                        let part = assess((low[i], high[i], squared), costs[i], scores[i], duals[i]);
+                        (parts[0][i - start], parts[1][i - start], parts[2][i - start]) = (part.loss, part.gap, part.violation);
+                    });
+                    for i in 0..(len - start).min(256) {
+                        totals[i % 4].add(Measure {
+                            loss: parts[0][i],
+                            gap: parts[1][i],
+                            violation: parts[2][i],
+                        });
+                    }
+                }
+            }
+            Shape::Simplex { labels } => {
+                for (i, (scores, duals)) in
+                    scores.chunks_exact(k).zip(duals.chunks_exact(k)).enumerate()
+                {
+                    let label = labels[first / k + i] as usize;
+                    let (mut loss, mut credit) = (0.0, 0.0);
+                    for (r, (score, dual)) in scores.iter().zip(duals).enumerate() {
+                        let excess = if r == label { 0.0 } else { score + 1.0 - scores[label] };
+                        (loss, credit) =
+                            (if excess > loss { excess } else { loss }, credit - dual * excess);
+                    }
+                    totals[0].add(Measure {
+                        loss: costs[i * k] * loss,
+                        gap: costs[i * k] * (loss - credit),
+                        violation: 0.0,
+                    });
+                }
+            }
+        }
+        let [mut total, rest @ ..] = totals;
+        rest.into_iter().for_each(|part| total.add(part));
+        total
+    }
+
+    /// The bends of the entries from `first` on, by row and then by outputs.
+    pub fn bends(&self, first: usize, duals: &[f64]) -> Vec<Bend> {
+        let (k, mut bends) = (self.outputs, Vec::new());
+        let Shape::Simplex { labels } = &self.shape else {
+            let cap = if self.is_squared() { f64::INFINITY } else { 1.0 };
+            let entries =
+                (first..).zip(duals).filter(|(_, dual)| (**dual != 0.0) & (dual.abs() < cap));
+            return entries
+                .map(|(i, _)| Bend { row: i as u32, outputs: (0, 0), value: self.costs[i] })
+                .collect();
+        };
+        let mut support = Vec::new();
+        for (row, duals) in (first / k..).zip(duals.chunks_exact(k)) {
+            support.clear();
+            support
+                .extend((0..k as u32).filter(|&r| duals[r as usize] < f64::from(r == labels[row])));
+            let share = 1.0 / support.len() as f64;
+            for (i, &a) in support.iter().enumerate().filter(|_| support.len() > 1) {
+                let value = |b: u32| self.costs[row * k] * (f64::from(a == b) - share);
+                bends.extend(support[i..].iter().map(|&b| Bend {
+                    row: row as u32,
+                    outputs: (a, b),
+                    value: value(b),
+                }));
+            }
+        }
+        bends
+    }
+}
+
+/// [`Loss::respond`] for one row of Crammer and Singer's loss: a projection onto the simplex, by
+/// Michelot's method.
+#[inline(always)]
+fn project(label: usize, scores: &[f64], anchors: &[f64], width: f64, out: &mut [f64]) {
+    let (inverse, own) = (1.0 / width, scores[label] - 1.0);
+    for r in 0..out.len() {
+        out[r] = (scores[r] - own) * inverse - anchors[r];
+    }
+    out[label] = 1.0 - anchors[label];
+    // Measured from the top, the few values that matter keep all their digits.
+    let top = out.iter().fold(f64::NEG_INFINITY, |top, &x| if x > top { x } else { top });
+    let (mut level, mut count) = (-1.0, out.iter().filter(|&&x| x - top > -1.0).count());
+    while count > 1 {
+        level = (out.iter().map(|&x| if x - top > level { x - top } else { 0.0 }).sum::<f64>()
+            - 1.0)
+            / count as f64;
+        let above = out.iter().filter(|&&x| x - top > level).count();
+        count = if above < count { above } else { 0 };
+    }
+    out.iter_mut().for_each(|x| *x = -positive(*x - top - level));
+    out[label] += 1.0;
+}

@@ -1,0 +1,308 @@
+//! Newton's method for the L2 penalty, with a near-exact line search.
+//!
+//! A squared loss is piecewise quadratic, and a few steps solve it. Any other is smoothed around
+//! an anchor, which then moves to the dual solution while the smoothing narrows: the augmented
+//! Lagrangian method. Only rows on the smoothed part have curvature, so steps get cheaper as it
+//! goes, and dual variables land exactly on their bounds. No step depends on the columns' scale.
+
+use oxsvm_simd::{dot, vectorized};
+
+use super::curvature::{Hessian, System, is_explicit, outer_cost};
+use super::design::{Design, add_to, part_rows};
+use super::loss::{Bend, Loss, Measure};
+use super::{Limits, Point};
+use crate::run::{Run, Stop, map};
+use crate::{Result, knob};
+
+/// Entries handled at a time, so that scratch space stays in the first-level cache.
+const CHUNK: usize = 1024;
+/// The narrowest smoothing, relative to the targets. Below it rounding would show in the duals.
+const NARROWEST: f64 = 1e-8;
+/// Steps without a better gap after which rounding has won.
+const PATIENCE: u64 = 60;
+
+/// Roughly the cycles that a solve takes.
+pub fn cost(design: &Design, loss: &Loss) -> f64 {
+    let (rows, size) = (design.len() as f64, ((design.width() + 1) * loss.outputs) as f64);
+    let (steps, pass) = (
+        if loss.is_squared() { 8.0 } else { 50.0 },
+        rows * design.row_cost() * loss.outputs.div_ceil(4) as f64,
+    );
+    match is_explicit(design, loss.outputs) {
+        true => {
+            1.5 * rows * outer_cost(design) * loss.outputs.min(8) as f64
+                + steps * (size.powi(3) / 25.0 + 2.0 * pass)
+        }
+        false => steps * 40.0 * (pass + 4.0 * size),
+    }
+}
+
+struct Newton<'a> {
+    design: &'a Design<'a>,
+    loss: &'a Loss,
+    run: &'a Run<'a>,
+    point: Point,
+    scores: Vec<f64>,
+    anchors: Vec<f64>,
+    width: f64,
+    /// Σ cα x, laid out as the weights are.
+    pull: Vec<f64>,
+    bends: Vec<Bend>,
+    /// Entries in each part of a pass.
+    part: usize,
+}
+
+/// Goes on from `point`, and also returns the scores. With `kkt_tol`, it stops once the dual
+/// variables give the weights and no score is further than that from where they say it should be.
+pub fn solve(
+    design: &Design,
+    loss: &Loss,
+    mut point: Point,
+    limits: Limits,
+    kkt_tol: Option<f64>,
+    run: &Run,
+) -> Result<(Point, Vec<f64>)> {
+    let ((centre, spread, size), outputs) = (loss.location(), loss.outputs);
+    let warm = point.report.gap < 1.0;
+    if !warm {
+        point = Point { report: point.report, ..Point::origin(design, outputs)? };
+        point.weights[design.width() * outputs] = centre * design.bias();
+    }
+    let entries = point.duals.len();
+    let cycles = design.len() as f64 * design.row_cost() + 10.0 * entries as f64;
+    let mut newton = Newton {
+        scores: vec![0.0; entries],
+        anchors: std::mem::replace(&mut point.duals, vec![0.0; entries]),
+        width: if loss.is_squared() {
+            0.0
+        } else {
+            spread * if warm { knob("WW", 0.5) } else { knob("W0", 2.0) }
+        },
+        pull: vec![0.0; point.weights.len()],
+        bends: Vec::new(),
+        part: part_rows(design.len(), cycles, point.weights.len()) * outputs,
+        point,
+        design,
+        loss,
+        run,
+    };
+    design.multiply(&newton.point.weights, &mut newton.scores, run)?;
+    newton.point.report.stop = newton.iterate(limits, kkt_tol, (spread, size))?;
+    Ok((newton.point, newton.scores))
+}
+
+impl Newton<'_> {
+    fn penalty(&self, index: usize) -> f64 {
+        if index < self.design.width() * self.loss.outputs {
+            1.0
+        } else {
+            self.design.intercept_penalty().powi(2)
+        }
+    }
+
+    /// Σ penalty * a * b.
+    fn penalised(&self, a: &[f64], b: &[f64]) -> f64 {
+        let split = self.design.width() * self.loss.outputs;
+        vectorized!(simd => dot(simd, &a[..split], b) + self.penalty(split) * dot(simd, &a[split..], &b[split..]))
+    }
+
+    fn iterate(
+        &mut self,
+        limits: Limits,
+        kkt_tol: Option<f64>,
+        (spread, size): (f64, f64),
+    ) -> Result<Stop> {
+        let (mut hessian, mut changes) = (Hessian::default(), vec![0.0; self.scores.len()]);
+        let (mut best, mut decrement) =
+            ((f64::INFINITY, self.point.report.iterations), f64::INFINITY);
+        let costs = self.loss.costs.iter().sum::<f64>();
+        let rounding = 8.0
+            * f64::EPSILON
+            * size
+            * costs
+            * if self.loss.is_squared() { f64::EPSILON * size } else { 1.0 };
+        loop {
+            let measure = self.refresh()?;
+            let weights = &self.point.weights;
+            let objective = measure.loss + 0.5 * self.penalised(weights, weights);
+            let slope: Vec<f64> =
+                (0..weights.len()).map(|i| self.pull[i] - self.penalty(i) * weights[i]).collect();
+            // Once a step can gain nothing, what is left of the slope is rounding error.
+            let settled = decrement <= 1e-16 * objective + rounding * f64::EPSILON;
+            let gap =
+                measure.gap + if settled { decrement } else { self.slope_gap(&slope, spread) };
+            let report = &mut self.point.report;
+            report.gap = if gap <= rounding { 0.0 } else { gap / objective };
+            if knob("TRACE", 0.0) > 0.0 {
+                eprintln!(
+                    "it {} gap {:.2e} F {:.2e} dec {:.2e} width {:.1e} bends {} viol {:.1e}",
+                    report.iterations,
+                    report.gap,
+                    measure.gap / objective,
+                    decrement / objective,
+                    self.width,
+                    self.bends.len(),
+                    measure.violation
+                );
+            }
+            let supported = kkt_tol.is_some_and(|tol| measure.violation <= 0.25 * tol);
+            if let Some(stop) = (supported && settled)
+                .then_some(Stop::Converged)
+                .or(limits.verdict(report, self.run)?)
+            {
+                return Ok(stop);
+            }
+            let progress = kkt_tol.map_or(report.gap, |_| measure.violation);
+            if progress < 0.9 * best.0 {
+                best = (progress, report.iterations);
+            } else if report.iterations
+                > best.1 + PATIENCE + self.bends.len().min(weights.len()) as u64 / 4
+            {
+                return Ok(Stop::Stalled);
+            }
+            report.iterations += 1;
+
+            // The anchor moves on when smoothing, not the slope, is what holds the gap up.
+            if self.width > 0.0
+                && !supported
+                && (settled || decrement <= knob("ETA", 0.3) * measure.gap)
+            {
+                self.anchors.copy_from_slice(&self.point.duals);
+                self.width = (self.width / knob("NARROW", 4.0)).max(NARROWEST * spread);
+                decrement = f64::INFINITY;
+                continue;
+            }
+            let Some(direction) = self.direction(&mut hessian, &slope, costs / spread)? else {
+                return Ok(Stop::Stalled);
+            };
+            decrement = vectorized!(simd => dot(simd, &slope, &direction));
+            self.design.multiply(&direction, &mut changes, self.run)?;
+            let length = self.search(&direction, &changes, decrement)?;
+            decrement *= length.max(1.0);
+            self.point.weights.iter_mut().zip(&direction).for_each(|(w, d)| *w += length * d);
+            self.scores
+                .iter_mut()
+                .zip(&changes)
+                .for_each(|(score, change)| *score += length * change);
+        }
+    }
+
+    /// The slope's share of the duality gap. A free intercept's depends on how far off it may be.
+    fn slope_gap(&self, slope: &[f64], spread: f64) -> f64 {
+        let split = self.design.width() * self.loss.outputs;
+        let intercept = |g: &f64| (0.5 * g * g / self.penalty(split)).min(g.abs() * spread);
+        0.5 * vectorized!(simd => dot(simd, &slope[..split], slope))
+            + slope[split..].iter().map(intercept).sum::<f64>()
+    }
+
+    /// Brings the duals, their pull and the bends up to date with the scores.
+    fn refresh(&mut self) -> Result<Measure> {
+        let Self { design, loss, run, scores, anchors, width, part, .. } = self;
+        let (size, chunk) = (self.pull.len(), CHUNK.next_multiple_of(loss.outputs));
+        let parts = map(
+            20.0 * scores.len() as f64,
+            self.point.duals.chunks_mut(*part).enumerate(),
+            |(index, duals)| {
+                let (mut pull, mut fresh, start) =
+                    (vec![0.0; size], vec![0.0; chunk], index * *part);
+                for (first, duals) in (start..).step_by(chunk).zip(duals.chunks_mut(chunk)) {
+                    let fresh = &mut fresh[..duals.len()];
+                    loss.respond(first, &scores[first..], &anchors[first..], *width, fresh);
+                    for ((new, old), cost) in fresh.iter_mut().zip(duals).zip(&loss.costs[first..])
+                    {
+                        (*old, *new) = (*new, cost * (*new - *old));
+                    }
+                    design.add_rows(first / loss.outputs, fresh, loss.outputs, &mut pull);
+                    run.check()?;
+                }
+                Ok((
+                    pull,
+                    loss.measure(start, &scores[start..][..duals.len()], duals),
+                    loss.bends(start, duals),
+                ))
+            },
+        )?;
+        let mut total = Measure::default();
+        self.bends.clear();
+        for (pull, measure, bends) in parts {
+            add_to(&mut self.pull, &pull);
+            total.add(measure);
+            self.bends.extend(bends);
+        }
+        Ok(total)
+    }
+
+    /// `typical` is a curvature for a free intercept that no row bends.
+    fn direction(
+        &self,
+        hessian: &mut Hessian,
+        slope: &[f64],
+        typical: f64,
+    ) -> Result<Option<Vec<f64>>> {
+        let unbent = self.bends.iter().all(|bend| bend.value == 0.0);
+        let system = System {
+            design: self.design,
+            outputs: self.loss.outputs,
+            bends: &self.bends,
+            stiffness: self.loss.stiffness(self.width),
+            intercept_penalty: self.penalty(usize::MAX) + if unbent { typical } else { 0.0 },
+        };
+        match is_explicit(self.design, self.loss.outputs) {
+            true => hessian.solve(&system, slope, self.run),
+            false => system.iterate(slope, knob("CG", 0.1), self.run).map(Some),
+        }
+    }
+
+    /// A length at which the objective's rate of fall, `fall` at first, has nearly vanished.
+    fn search(&self, direction: &[f64], changes: &[f64], fall: f64) -> Result<f64> {
+        let (linear, quadratic) =
+            (self.penalised(&self.point.weights, direction), self.penalised(direction, direction));
+        let fall_at =
+            |length: f64| Ok(self.loss_fall(changes, length)? - linear - length * quadratic);
+        let (mut short, mut long, mut length) = ((0.0, fall), None::<(f64, f64)>, 1.0);
+        for attempt in 0..40 {
+            let rate: Result<f64> = fall_at(length);
+            match rate? {
+                rate if rate.abs() <= knob("LS", 0.1) * fall => return Ok(length),
+                rate if rate > 0.0 => short = (length, rate),
+                rate => long = Some((length, rate)),
+            }
+            let secant = |(a, fa): (f64, f64), (b, fb): (f64, f64)| a + (b - a) * fa / (fa - fb);
+            length = match long {
+                None => secant((0.0, fall), short).max(1.2 * length).min(16.0 * length),
+                // The rate may turn sharply, and then secants creep up from one side.
+                Some(long) if attempt % 2 == 1 && short.0 > 0.0 => (short.0 * long.0).sqrt(),
+                Some(long) => secant(short, long),
+            };
+        }
+        Ok(short.0)
+    }
+
+    /// How fast the smoothed loss falls after a step of `length`.
+    fn loss_fall(&self, changes: &[f64], length: f64) -> Result<f64> {
+        let chunk = CHUNK.next_multiple_of(self.loss.outputs);
+        let parts = map(
+            4.0 * changes.len() as f64,
+            changes.chunks(self.part).enumerate(),
+            |(index, changes)| {
+                let (mut scores, mut duals, mut fall) = (vec![0.0; chunk], vec![0.0; chunk], 0.0);
+                for (first, changes) in
+                    (index * self.part..).step_by(chunk).zip(changes.chunks(chunk))
+                {
+                    let (scores, duals) =
+                        (&mut scores[..changes.len()], &mut duals[..changes.len()]);
+                    vectorized!(_ => for ((out, score), change) in scores.iter_mut().zip(&self.scores[first..]).zip(changes) {
+                        *out = score + length * change;
+                    });
+                    self.loss.respond(first, scores, &self.anchors[first..], self.width, duals);
+                    fall += vectorized!(simd => {
+                        duals.iter_mut().zip(&self.loss.costs[first..]).for_each(|(dual, cost)| *dual *= cost);
+                        dot(simd, duals, changes)
+                    });
+                }
+                self.run.check().map(|()| fall)
+            },
+        )?;
+        Ok(parts.into_iter().sum())
+    }
+}

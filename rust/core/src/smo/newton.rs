@@ -1,0 +1,60 @@
+//! Newton steps on a block's free variables.
+//!
+//! Pair updates crawl when the kernel is ill-conditioned: at a large C, a tight tolerance or with
+//! unscaled columns. This minimises over all the free variables at once.
+
+use oxsvm_simd::Real;
+
+use super::block::Block;
+use super::rows::Fetch;
+use crate::Result;
+use crate::face::{self, MOST_FREE, Variable};
+
+/// How many pair updates cost as much as a Newton step. Waiting that long before each step means
+/// that steps which do not help at most double the time.
+pub fn worth_in_updates(free: usize, size: usize) -> u64 {
+    let free = free as f64;
+    let cycles = free.powi(3) / 24.0 + 30.0 * free * free + 2e4;
+    ((crate::knob("NEWTON", 1.0) * cycles / (size as f64 + 100.0)) as u64)
+        .max(2 * size.min(256) as u64)
+        .max(4 * free as u64)
+}
+
+impl<T: Real> Block<T> {
+    /// Takes the step if it lowers the objective.
+    pub fn step_on_face(&mut self, fetch: Fetch<T>) -> Result<()> {
+        let (mut groups, mut free) = (Vec::new(), Vec::new());
+        for range in &self.groups {
+            let group: Vec<usize> =
+                range.clone().filter(|&i| self.variables[i].is_free()).collect();
+            if group.len() > 1 {
+                groups.push((free.len()..free.len() + group.len()).collect());
+                free.extend(group);
+            }
+        }
+        if !(3..=self.rows.capacity.min(MOST_FREE)).contains(&free.len()) {
+            return Ok(());
+        }
+        self.require(&free, fetch)?;
+        let slopes: Vec<f64> = free.iter().map(|&i| self.slope[i].wide() * self.unit).collect();
+        let mut moved: Vec<Variable> = free.iter().map(|&i| self.variables[i]).collect();
+        let rows: Vec<&[T]> = free.iter().map(|&i| self.rows.get(i)).collect();
+        face::descend(&mut moved, &slopes, groups, (|i, j| rows[i][free[j]].wide(), T::EPSILON));
+
+        let steps: Vec<f64> =
+            free.iter().zip(&moved).map(|(&i, new)| new.value - self.variables[i].value).collect();
+        let change = self.product(free.iter().copied().zip(steps.iter().copied()));
+        let gain: f64 =
+            (0..free.len()).map(|k| steps[k] * (slopes[k] - 0.5 * change[free[k]])).sum();
+        if gain > 0.0 {
+            for (slope, change) in self.slope.iter_mut().zip(change) {
+                *slope = T::of(slope.wide() - change / self.unit);
+            }
+            for (&i, new) in free.iter().zip(moved) {
+                self.variables[i] = new;
+                self.mark(i);
+            }
+        }
+        Ok(())
+    }
+}
