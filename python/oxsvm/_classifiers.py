@@ -1,11 +1,13 @@
 """SVC and NuSVC."""
 
+import warnings
+from itertools import combinations, compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
@@ -170,6 +172,20 @@ class NuSVC(KernelClassifier):
 
     def _formulation(self) -> Formulation:
         return Formulation("nu_svc", nu=self.nu)
+
+    def _adopt(self, fitted: dict[str, Any], kernel: BaseKernel, samples: Any) -> None:
+        super()._adopt(fitted, kernel, samples)
+        pairs = compress(combinations(self.classes_.tolist(), 2), self.margin_ == 0)
+        if not (hopeless := list(pairs)):
+            return
+        message = (
+            f"NuSVC has no solution at nu={self.nu} for the classes {str(hopeless[:5])[1:-1]}: the "
+            "margin is zero, because more than that share of them overlap. Raise nu, or use SVC."
+        )
+        if len(hopeless) == len(self.margin_):
+            raise ValueError(message)
+        self.fit_status_ = 1
+        warnings.warn(f"{message} Each such pair scores 0.", ConvergenceWarning, stacklevel=4)
 
     def _check_classes(self, classes: _targets.Classes) -> None:
         _targets.require_two_classes(len(classes.labels), ", so the specified nu is infeasible")

@@ -2,7 +2,6 @@
 
 use crate::run::Stop;
 use crate::smo::{Dual, Solution, Unit};
-use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Formulation {
@@ -81,23 +80,22 @@ impl Formulation {
         }
     }
 
-    pub(crate) fn read(self, solution: &Solution) -> Result<Reading> {
+    /// NuSVC with no margin has no answer, and reads as a score of zero.
+    pub(crate) fn read(self, solution: &Solution) -> Reading {
         let [positive, negative] = solution.levels;
         let (middle, margin) = (0.5 * (positive + negative), 0.5 * (negative - positive));
         match self {
-            Self::NuSvr { .. } => Ok(Reading { scale: 1.0, intercept: middle }),
-            Self::NuSvc { nu } => {
-                let lost_in_noise = solution.stop == Stop::Stalled && solution.gap > 0.1;
-                if lost_in_noise || (margin == 0.0 && solution.stop <= Stop::Stalled) {
-                    return Err(Error::Invalid(format!(
-                        "NuSVC has no solution at nu={nu}: the margin is zero, because more than that \
-                         share of the samples overlap the other class. Raise nu, or use SVC."
-                    )));
-                }
-                let scale = if margin == 0.0 { 1.0 } else { 1.0 / margin };
-                Ok(Reading { scale, intercept: scale * middle })
+            Self::NuSvr { .. } => Reading { scale: 1.0, intercept: middle },
+            Self::NuSvc { .. } if margin == 0.0 && solution.stop > Stop::Stalled => {
+                Reading { scale: 1.0, intercept: middle }
             }
-            _ => Ok(Reading { scale: 1.0, intercept: positive }),
+            Self::NuSvc { .. }
+                if margin == 0.0 || (solution.stop == Stop::Stalled && solution.gap > 0.1) =>
+            {
+                Reading { scale: 0.0, intercept: 0.0 }
+            }
+            Self::NuSvc { .. } => Reading { scale: 1.0 / margin, intercept: middle / margin },
+            _ => Reading { scale: 1.0, intercept: positive },
         }
     }
 }

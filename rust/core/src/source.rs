@@ -111,7 +111,11 @@ impl<'a> Source<'a> {
         budget -= if storage.table.is_some() { square(count) } else { 0.0 };
         // Several problems share the budget, so each gets what it will probably use.
         let wanted_rows = square(largest)
-            * if demand.problems > 1 && 8.0 * square(largest) > budget { ROWS_WANTED } else { 1.0 };
+            * if demand.problems > 1 && 8.0 * square(largest) > budget {
+                crate::knob("RW", ROWS_WANTED)
+            } else {
+                1.0
+            };
         let narrow = gram.is_dense()
             && cost > 0.0
             && 64.0 * cost * (largest as f64) < crate::knob("NB", 256e3);

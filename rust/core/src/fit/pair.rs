@@ -46,6 +46,17 @@ pub struct PairModel {
     pub held_out: Vec<f64>,
 }
 
+impl PairModel {
+    fn without_margin(machine: &Machine, updates: u64, held_out: usize) -> Self {
+        Self {
+            weights: machine.source.linear().map(|_| vec![]),
+            updates,
+            held_out: vec![0.0; held_out],
+            ..Self::default()
+        }
+    }
+}
+
 impl Pair<'_> {
     pub fn len(&self) -> usize {
         let (first, second) = self.classes;
@@ -115,7 +126,14 @@ impl Pair<'_> {
         settings: &Settings,
     ) -> Result<PairModel> {
         let solution = machine.solve(formulation, weights, settings)?;
-        let Reading { scale, intercept } = formulation.read(&solution)?;
+        let Reading { scale, intercept } = formulation.read(&solution);
+        if scale == 0.0 {
+            return Ok(PairModel::without_margin(
+                machine,
+                solution.updates,
+                self.set.held_out.len(),
+            ));
+        }
         let terms = machine.solver.terms().into_iter().map(|(sample, beta)| (sample, scale * beta));
         let (terms, state): (Vec<(u32, f64)>, _) = (terms.collect(), &machine.solver.state);
         let linear = match (&machine.weights, machine.source.linear()) {
@@ -181,9 +199,7 @@ fn cross_validate(
         let weights: Vec<f64> =
             weights.iter().zip(folds).map(|(&w, &f)| if f == fold { 0.0 } else { w }).collect();
         let solution = machine.solve(formulation, &weights, &settings)?;
-        // A fold with no margin says nothing about its samples.
-        let Reading { scale, intercept } =
-            formulation.read(&solution).unwrap_or(Reading { scale: 0.0, intercept: 0.0 });
+        let Reading { scale, intercept } = formulation.read(&solution);
         for i in (0..signs.len()).filter(|&i| folds[i] == fold) {
             scores[i] = scale * machine.solver.state.product[i] + intercept;
         }

@@ -17,15 +17,26 @@ use crate::run::{Run, Stop};
 use crate::{Result, knob};
 
 pub const MOST_LANES: usize = 16;
-/// An easy problem takes about this many epochs.
-pub const FEWEST_EPOCHS: f64 = 25.0;
+/// More weights than this are too many for the near caches, and are worth prefetching.
+const FAR_WEIGHTS: usize = 1 << 20;
+/// Scores are expected to move by no more than this share of the worst violation.
+const REST: f64 = 0.2;
 /// Single precision is used for gaps no finer than this.
 const FINEST_SINGLE: f64 = 1e-5;
 
 /// Roughly the cycles that an epoch takes for one problem of `size` outputs, of `outputs` in all.
 pub fn epoch_cost(design: &Design, outputs: usize, size: usize) -> f64 {
-    let lanes = if outputs == 1 { 2.0 } else { size.max(2) as f64 / 4.0 };
-    design.len() as f64 * (lanes * design.row_cost() + 30.0 * size as f64)
+    let passes = if outputs == 1 || !design.matrix.is_sparse() { 3.0 } else { 1.0 };
+    design.len() as f64
+        * (passes * size.div_ceil(8) as f64 * design.row_cost() + 40.0 * size as f64)
+}
+
+/// Roughly the epochs that a problem takes. They grow with the cost times the rows' squared norm.
+pub fn expected_epochs(design: &Design, loss: &Loss) -> f64 {
+    let stiffness = design.mean_square() * loss.costs.iter().sum::<f64>() / loss.costs.len() as f64;
+    // With more columns than rows the dual is well conditioned whatever the cost.
+    let stiffness = if design.len() < design.width() { stiffness.min(2.0) } else { stiffness };
+    (10.0 + 10.0 * stiffness) * if loss.is_squared() { 1.0 } else { 4.0 }
 }
 
 /// A point for each independent problem in `loss`. One that would take more than `rival` further
@@ -100,8 +111,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         let mut history = vec![(f64::INFINITY, 0.0); reports.len()];
         let mut awake = vec![1.0; reports.len()];
         while running.contains(&true) {
-            let batch =
-                if limits.max_iter == 0 { 0 } else { knob("BATCH", 3.0) as usize + epochs / 4 };
+            let batch = if limits.max_iter == 0 { 0 } else { 3 + epochs / 8 };
             for _ in (0..batch).take_while(|_| !run.out_of_time()) {
                 random.shuffle(&mut order);
                 self.epoch(&order, run)?;
@@ -125,10 +135,9 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
                     );
                 }
                 // The gap is noisy, so its rate is judged over a fair share of the rival's time.
-                let judged = *work >= knob("JUDGE", 0.1) * rival;
-                let hopeless = !gap.is_finite()
-                    || (judged && needed > knob("HOPE", 0.7) * rival)
-                    || report.iterations > 40;
+                let judged = *work >= 0.1 * rival;
+                let hopeless =
+                    !gap.is_finite() || (judged && needed > rival) || report.iterations > 40;
                 if judged || earlier.is_infinite() {
                     (*earlier, *work) = (gap, 0.0);
                 }
@@ -153,15 +162,21 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
             .collect())
     }
 
-    fn weight(&self, column: usize, output: usize) -> f64 {
-        self.weights[(output / L * self.design.width() + column) * L + output % L].wide()
-    }
-
     fn point(&self, outputs: std::ops::Range<usize>, report: Report) -> Point {
-        let weights =
-            (0..self.design.width()).flat_map(|j| outputs.clone().map(move |k| self.weight(j, k)));
+        let (width, size) = (self.design.width(), outputs.len());
+        let mut weights = vec![0.0; (width + 1) * size];
+        for (k, output) in outputs.clone().enumerate() {
+            let lane = self.weights[output / L * width * L..][..width * L]
+                .as_chunks::<L>()
+                .0
+                .iter()
+                .map(|line| line[output % L].wide());
+            weights
+                .chunks_exact_mut(size)
+                .zip(lane.chain([self.intercepts[output]]))
+                .for_each(|(out, weight)| out[k] = weight);
+        }
         let duals = self.duals.chunks(self.loss.outputs).flat_map(|duals| &duals[outputs.clone()]);
-        let weights = weights.chain(self.intercepts[outputs.clone()].iter().copied()).collect();
         Point { weights, duals: duals.copied().collect(), report }
     }
 
@@ -232,7 +247,11 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         let (mut scores, mut steps) = (vec![0.0; k], vec![0.0; k]);
         for rows in rows.chunks(512) {
             vectorized!(simd => for (position, &i) in rows.iter().enumerate() {
-                design.prefetch(rows[(position + 1).min(rows.len() - 1)]);
+                design.prefetch(rows[(position + 2).min(rows.len() - 1)]);
+                if L > 1 && self.weights.len() > FAR_WEIGHTS && let Some(&next) = rows.get(position + 1) {
+                    let indices = design.row(next, &mut buffer).indices.unwrap_or_default();
+                    indices.iter().for_each(|&j| oxsvm_simd::prefetch(&self.weights[j as usize * L..][..1]));
+                }
                 let (row, square, first) = (design.row(i, &mut buffer), (self.squares[i] + self.leverage).max(1e-300), i * k);
                 self.score(simd, row, &mut scores);
                 match &loss.shape {
@@ -283,7 +302,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
                 }
                 for (e, lane) in (0..scores.len()).zip((0..k).cycle()) {
                     // An entry rests if no score within reach would move it.
-                    let reach = knob_reach() * measures[lane].violation;
+                    let reach = REST * measures[lane].violation;
                     let stays = |shift: f64| {
                         pull((low[e], high[e], *squared), scores[e] + shift, self.duals[e], 1.0)
                             == self.duals[e]
@@ -335,9 +354,4 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         };
         squares.into_iter().zip(&self.intercepts).map(penalty).collect()
     }
-}
-
-fn knob_reach() -> f64 {
-    static R: std::sync::OnceLock<f64> = std::sync::OnceLock::new();
-    *R.get_or_init(|| knob("REST", 0.2))
 }

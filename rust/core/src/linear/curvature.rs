@@ -1,121 +1,26 @@
 //! The Newton direction: by a Cholesky factor if there are few weights, else by conjugate gradients.
 
-use faer::linalg::matmul::triangular::{BlockStructure, matmul};
-use faer::{Accum, MatMut, MatRef, Par};
 use oxsvm_plugin::RowBuffer;
 use oxsvm_simd::vectorized;
 
 use super::design::{Design, add_to, part_rows};
 use super::loss::Bend;
+use super::outer::{outer_cost, outer_products};
 use super::rows::{add_row, dot_row};
 use crate::Result;
 use crate::cholesky::Cholesky;
 use crate::face::MOST_FREE;
 use crate::run::{Run, map};
 
-/// Dense rows in one matrix product.
-const BLOCK: usize = 256;
+/// Far from the optimum, a Hessian from this many rows for each weight is good enough.
+const ROWS_PER_WEIGHT: usize = 4;
+/// Single precision will do while the trace is below this: its error is then small beside the
+/// penalty's curvature of 1.
+const LARGEST_SINGLE_TRACE: f64 = 1e6;
+const MOST_CONJUGATE_STEPS: usize = 1000;
 
-/// The columns that a Hessian is over, in order. The intercept comes after them.
-pub struct Selection<'a> {
-    pub columns: &'a [u32],
-    /// Each column's index among them, or `u32::MAX`.
-    pub index_of: &'a [u32],
-}
-
-/// Cycles for one row's outer product.
-pub fn outer_cost(design: &Design) -> f64 {
-    30.0 + design.entries().powi(2) * if design.matrix.is_sparse() { 0.8 } else { 0.08 }
-}
-
-/// Σ value * x xᵀ over `bends`, with the bias last in x. Entry (i, j ≥ i) is at `i * size + j`.
-pub fn outer_products(
-    design: &Design,
-    bends: &[Bend],
-    selection: Option<&Selection>,
-    run: &Run,
-) -> Result<Vec<f64>> {
-    let size = selection.map_or(design.width(), |selection| selection.columns.len()) + 1;
-    let cycles = bends.len() as f64 * outer_cost(design);
-    let parts = map(cycles, bends.chunks(part_rows(bends.len(), cycles, size * size)), |bends| {
-        let (mut sums, mut scratch) = (vec![0.0; size * size], Vec::new());
-        for bends in bends.chunks(BLOCK) {
-            match design.matrix.is_sparse() {
-                true => add_sparse(design, bends, selection, size, &mut sums),
-                false => add_dense(design, bends, selection, size, &mut sums, &mut scratch),
-            }
-            run.check()?;
-        }
-        Ok(sums)
-    })?;
-    let total = parts.into_iter().reduce(|mut total, part| {
-        add_to(&mut total, &part);
-        total
-    });
-    Ok(total.unwrap_or_else(|| vec![0.0; size * size]))
-}
-
-fn add_sparse(
-    design: &Design,
-    bends: &[Bend],
-    selection: Option<&Selection>,
-    size: usize,
-    sums: &mut [f64],
-) {
-    let (mut buffer, mut entries) = (RowBuffer::default(), Vec::new());
-    for bend in bends {
-        entries.clear();
-        design.row(bend.row as usize, &mut buffer).for_each(|column, x| {
-            let index = selection.map_or(column as u32, |selection| selection.index_of[column]);
-            entries.extend((index != u32::MAX).then_some((index as usize, x)));
-        });
-        entries.push((size - 1, design.bias()));
-        for (first, &(i, x)) in entries.iter().enumerate() {
-            let (line, scale) = (&mut sums[i * size..][..size], bend.value * x);
-            entries[first..].iter().for_each(|&(j, y)| line[j] += scale * y);
-        }
-    }
-}
-
-fn add_dense(
-    design: &Design,
-    bends: &[Bend],
-    selection: Option<&Selection>,
-    size: usize,
-    sums: &mut [f64],
-    scratch: &mut Vec<f64>,
-) {
-    scratch.resize(2 * size * bends.len(), 0.0);
-    let ((plain, scaled), mut buffer) =
-        (scratch.split_at_mut(size * bends.len()), RowBuffer::default());
-    for (bend, (plain, scaled)) in
-        bends.iter().zip(plain.chunks_mut(size).zip(scaled.chunks_mut(size)))
-    {
-        let values = design.row(bend.row as usize, &mut buffer).values;
-        match selection {
-            Some(selection) => plain
-                .iter_mut()
-                .zip(selection.columns)
-                .for_each(|(out, &j)| *out = values[j as usize]),
-            None => plain[..size - 1].copy_from_slice(values),
-        }
-        plain[size - 1] = design.bias();
-        scaled.iter_mut().zip(plain).for_each(|(out, x)| *out = bend.value * *x);
-    }
-    matmul(
-        MatMut::from_column_major_slice_mut(sums, size, size),
-        BlockStructure::TriangularLower,
-        Accum::Add,
-        MatRef::from_column_major_slice(scaled, size, bends.len()),
-        BlockStructure::Rectangular,
-        MatRef::from_row_major_slice(plain, bends.len(), size),
-        BlockStructure::Rectangular,
-        1.0,
-        Par::Seq,
-    );
-}
-
-/// The system (penalty + bends / stiffness) direction = slope. Vectors are laid out as weights are.
+/// The system (penalty + bends / stiffness) direction = slope. Within this module, vectors are by
+/// output and then by column.
 pub struct System<'a> {
     pub design: &'a Design<'a>,
     pub outputs: usize,
@@ -128,8 +33,11 @@ pub fn is_explicit(design: &Design, outputs: usize) -> bool {
     (design.width() + 1) * outputs <= MOST_FREE
 }
 
-/// The sum of the bends' outer products, by output and then by column, kept up to date by adding
-/// only what changed.
+fn by_row(bends: &[Bend]) -> impl Iterator<Item = &[Bend]> {
+    bends.chunk_by(|a, b| a.row == b.row)
+}
+
+/// The bends' Hessian. With one output it is kept up to date by adding only what changed.
 #[derive(Default)]
 pub struct Hessian {
     sums: Vec<f64>,
@@ -139,62 +47,74 @@ pub struct Hessian {
 }
 
 impl Hessian {
-    fn update(&mut self, system: &System, run: &Run) -> Result<()> {
-        let (side, bends) = (system.design.width() + 1, system.bends);
-        let size = side * system.outputs;
-        let mut changes = difference(bends, &self.bends);
+    fn update(&mut self, system: &System, bends: Vec<Bend>, run: &Run) -> Result<()> {
+        let trace = bends.iter().map(|bend| bend.value).sum::<f64>() * system.design.mean_square()
+            / system.stiffness;
+        let single = system.design.width() > 32 && trace < LARGEST_SINGLE_TRACE;
+        let products = |bends: &[Bend]| outer_products(system.design, bends, None, single, run);
+        if system.outputs > 1 {
+            self.sums = coupled(system, &bends, &products)?;
+            return Ok(());
+        }
+        let changes = difference(&bends, &self.bends);
         self.peak = self.peak.max(bends.len());
         // Taking most of a sum away would leave mostly its rounding error.
-        if self.sums.is_empty() || changes.len() >= bends.len() || 16 * bends.len() < self.peak {
-            (self.sums, self.peak, changes) = (vec![0.0; size * size], bends.len(), bends.to_vec());
+        if changes.len() >= bends.len() || 16 * bends.len() < self.peak {
+            (self.sums, self.peak) = (products(&bends)?, bends.len());
+        } else {
+            add_to(&mut self.sums, &products(&changes)?);
         }
-        self.bends = bends.to_vec();
-        changes.sort_by_key(|bend| bend.outputs);
-        for block in changes.chunk_by(|a, b| a.outputs == b.outputs) {
-            let (a, b) = (block[0].outputs.0 as usize * side, block[0].outputs.1 as usize * side);
-            for (i, line) in
-                outer_products(system.design, block, None, run)?.chunks(side).enumerate()
-            {
-                add_to(&mut self.sums[(a + i) * size + b + i..], &line[i..]);
-                if a != b {
-                    (i + 1..side).for_each(|j| self.sums[(a + j) * size + b + i] += line[j]);
-                }
-            }
-        }
+        self.bends = bends;
         Ok(())
-    }
-
-    /// `None` if no damping makes the system positive definite, as when it has overflowed.
-    pub fn solve(&mut self, system: &System, slope: &[f64], run: &Run) -> Result<Option<Vec<f64>>> {
-        self.update(system, run)?;
-        let (side, size, outputs) = (system.design.width() + 1, slope.len(), system.outputs);
-        let penalty = |i: usize| if i % side == side - 1 { system.intercept_penalty } else { 1.0 };
-        let entry = |i: usize, j: usize| {
-            self.sums[i * size + j] * (1.0 / system.stiffness)
-                + if i == j { penalty(i) } else { 0.0 }
-        };
-        Ok(Cholesky::damped(size, entry, f64::EPSILON, 5).map(|factor| {
-            let mut direction: Vec<f64> =
-                (0..size).map(|i| slope[i % side * outputs + i / side]).collect();
-            factor.solve(&mut direction);
-            (0..size).map(|i| direction[i % outputs * side + i / outputs]).collect()
-        }))
     }
 }
 
-/// What must be added to the sorted `old` bends to give the sorted `new` ones.
+/// Crammer and Singer's Hessian, a block for each pair of outputs from the rows that bend in both.
+fn coupled(
+    system: &System,
+    bends: &[Bend],
+    products: &(dyn Fn(&[Bend]) -> Result<Vec<f64>> + Sync),
+) -> Result<Vec<f64>> {
+    let side = system.design.width() + 1;
+    let size = side * system.outputs;
+    let (mut sums, mut rows_of) = (vec![0.0; size * size], vec![Vec::new(); system.outputs]);
+    for row in by_row(bends) {
+        row.iter()
+            .enumerate()
+            .for_each(|(i, bend)| rows_of[bend.output as usize].push((&row[i..], row.len())));
+    }
+    let cycles = bends.len() as f64 * outer_cost(system.design);
+    map(cycles, sums.chunks_mut(side * size).zip(rows_of).enumerate(), |(a, (sums, rows))| {
+        let mut blocks = vec![Vec::new(); system.outputs];
+        for (later, count) in rows {
+            for bend in later {
+                let share = f64::from(bend.output as usize == a) - 1.0 / count as f64;
+                blocks[bend.output as usize].push(Bend { value: bend.value * share, ..*bend });
+            }
+        }
+        for (b, block) in blocks.iter().enumerate().filter(|(_, block)| !block.is_empty()) {
+            for (i, line) in products(block)?.chunks(side).enumerate() {
+                (i..side).for_each(|j| {
+                    (sums[i * size + b * side + j], sums[j * size + b * side + i]) =
+                        (line[j], line[j])
+                });
+            }
+        }
+        Ok(())
+    })?;
+    Ok(sums)
+}
+
+/// What must be added to the `old` bends to give the `new` ones.
 fn difference(new: &[Bend], old: &[Bend]) -> Vec<Bend> {
-    let (key, negated) = (
-        |bend: &Bend| (bend.row, bend.outputs),
-        |bend: &Bend| Bend { value: -bend.value, ..*bend },
-    );
+    let negated = |bend: &Bend| Bend { value: -bend.value, ..*bend };
     let (mut changes, mut old) = (Vec::new(), old.iter().peekable());
     for bend in new {
-        while let Some(gone) = old.next_if(|other| key(other) < key(bend)) {
+        while let Some(gone) = old.next_if(|other| other.row < bend.row) {
             changes.push(negated(gone));
         }
-        let value = bend.value
-            - old.next_if(|other| key(other) == key(bend)).map_or(0.0, |same| same.value);
+        let value =
+            bend.value - old.next_if(|other| other.row == bend.row).map_or(0.0, |same| same.value);
         changes.extend((value != 0.0).then_some(Bend { value, ..*bend }));
     }
     changes.extend(old.map(negated));
@@ -202,7 +122,67 @@ fn difference(new: &[Bend], old: &[Bend]) -> Vec<Bend> {
 }
 
 impl System<'_> {
-    /// Adds to `sums` a term for each row's bends. These vectors are by output, then by column.
+    /// `slope` and the result are laid out as weights are. `rough` says that the optimum is far.
+    /// `None` if no damping makes the system positive definite, as when it has overflowed.
+    pub fn solve(
+        &self,
+        hessian: &mut Hessian,
+        slope: &[f64],
+        rough: bool,
+        run: &Run,
+    ) -> Result<Option<Vec<f64>>> {
+        let (side, size, outputs) = (self.design.width() + 1, slope.len(), self.outputs);
+        let mut vector: Vec<f64> =
+            (0..outputs).flat_map(|k| slope[k..].iter().step_by(outputs).copied()).collect();
+        let mut penalties = vec![1.0; size];
+        penalties[side - 1..]
+            .iter_mut()
+            .step_by(side)
+            .for_each(|penalty| *penalty = self.intercept_penalty);
+        if is_explicit(self.design, outputs) {
+            hessian.update(
+                self,
+                if rough { self.thinned(size) } else { self.bends.to_vec() },
+                run,
+            )?;
+            let inverse = 1.0 / self.stiffness;
+            let entry = |i: usize, j: usize| {
+                hessian.sums[i * size + j] * inverse + if i == j { penalties[i] } else { 0.0 }
+            };
+            let Some(factor) = Cholesky::damped(size, entry, f64::EPSILON, 5) else {
+                return Ok(None);
+            };
+            factor.solve(&mut vector);
+        } else {
+            vector = self.iterate(vector, &penalties, run)?;
+        }
+        Ok(Some((0..side).flat_map(|j| vector[j..].iter().step_by(side).copied()).collect()))
+    }
+
+    /// A sample of the rows that stands for them all, if that saves much.
+    fn thinned(&self, size: usize) -> Vec<Bend> {
+        let rows = by_row(self.bends).count() as f64;
+        let products: f64 =
+            by_row(self.bends).map(|row| (row.len() * (row.len() + 1) / 2) as f64).sum();
+        let wanted = (ROWS_PER_WEIGHT * size + 500) as f64;
+        // A sample would miss the rare columns of sparse data.
+        if (self.design.matrix.is_sparse() && self.outputs == 1)
+            || rows < 1.5 * wanted
+            || products * outer_cost(self.design) < 3.0 * rows * self.design.row_cost()
+        {
+            return self.bends.to_vec();
+        }
+        let sampled = |bend: &&Bend| {
+            f64::from(bend.row.wrapping_mul(0x9E37_79B9)) < wanted / rows * f64::from(u32::MAX)
+        };
+        self.bends
+            .iter()
+            .filter(sampled)
+            .map(|bend| Bend { value: bend.value * rows / wanted, ..*bend })
+            .collect()
+    }
+
+    /// Adds to `sums` what `add` gives for runs of whole rows.
     fn add_terms(
         &self,
         sums: &mut [f64],
@@ -210,55 +190,44 @@ impl System<'_> {
         run: &Run,
     ) -> Result<()> {
         let (cycles, size) = (2.0 * self.bends.len() as f64 * self.design.row_cost(), sums.len());
-        let parts =
-            map(cycles, self.bends.chunks(part_rows(self.bends.len(), cycles, size)), |bends| {
-                let mut part = vec![0.0; size];
-                add(bends, &mut part);
-                run.check().map(|()| part)
-            })?;
+        let height = part_rows(self.design.len(), cycles, size);
+        let start = |row: usize| self.bends.partition_point(|bend| (bend.row as usize) < row);
+        let parts = map(cycles, (0..self.design.len()).step_by(height), |first| {
+            let mut part = vec![0.0; size];
+            add(&self.bends[start(first)..start(first + height)], &mut part);
+            run.check().map(|()| part)
+        })?;
         parts.iter().for_each(|part| add_to(sums, part));
         Ok(())
     }
 
     fn add_product(&self, bends: &[Bend], vector: &[f64], sums: &mut [f64]) {
-        let (width, bias, mut buffer) =
-            (self.design.width(), self.design.bias(), RowBuffer::default());
-        let (mut scores, mut factors) = (vec![f64::NAN; self.outputs], vec![0.0; self.outputs]);
-        vectorized!(simd => for bends in bends.chunk_by(|a, b| a.row == b.row) {
+        let (width, bias) = (self.design.width(), self.design.bias());
+        let (mut buffer, mut scores) = (RowBuffer::default(), Vec::new());
+        vectorized!(simd => for bends in by_row(bends) {
             let row = self.design.row(bends[0].row as usize, &mut buffer);
-            let used = || bends.iter().flat_map(|bend| [bend.outputs.0 as usize, bend.outputs.1 as usize]);
-            for k in used() {
-                if scores[k].is_nan() {
-                    let weights = &vector[k * (width + 1)..];
-                    scores[k] = dot_row(simd, row, weights) + bias * weights[width];
-                }
+            scores.clear();
+            for bend in bends {
+                let weights = &vector[bend.output as usize * (width + 1)..];
+                scores.push(dot_row(simd, row, weights) + bias * weights[width]);
             }
-            for &Bend { outputs: (a, b), value, .. } in bends {
-                factors[a as usize] += value * scores[b as usize];
-                factors[b as usize] += if a == b { 0.0 } else { value * scores[a as usize] };
-            }
-            for k in used() {
-                if !std::mem::replace(&mut scores[k], f64::NAN).is_nan() {
-                    let (sums, factor) = (&mut sums[k * (width + 1)..], std::mem::take(&mut factors[k]) / self.stiffness);
-                    add_row(simd, sums, factor, row);
-                    sums[width] += bias * factor;
-                }
+            let mean = if self.outputs > 1 { scores.iter().sum::<f64>() / scores.len() as f64 } else { 0.0 };
+            for (bend, score) in bends.iter().zip(&scores) {
+                let (sums, factor) = (&mut sums[bend.output as usize * (width + 1)..], bend.value * (score - mean) / self.stiffness);
+                add_row(simd, sums, factor, row);
+                sums[width] += bias * factor;
             }
         });
     }
 
-    /// Conjugate gradients with a diagonal preconditioner, until the residual is `reduction` times
-    /// what it was.
-    pub fn iterate(&self, slope: &[f64], reduction: f64, run: &Run) -> Result<Vec<f64>> {
-        let (side, size, outputs) = (self.design.width() + 1, slope.len(), self.outputs);
-        let penalty: Vec<f64> = (0..size)
-            .map(|i| if i % side == side - 1 { self.intercept_penalty } else { 1.0 })
-            .collect();
-        let mut diagonal = vec![0.0; size];
+    /// The inverse of a diagonal preconditioner. The Hessian's whole diagonal would spread the many
+    /// eigenvalues that equal the penalty, so only columns far above the usual size are scaled.
+    fn preconditioner(&self, size: usize, run: &Run) -> Result<Vec<f64>> {
+        let (side, mut diagonal) = (self.design.width() + 1, vec![0.0; size]);
         let add_squares = |bends: &[Bend], sums: &mut [f64]| {
             let mut buffer = RowBuffer::default();
-            for bend in bends.iter().filter(|bend| bend.outputs.0 == bend.outputs.1) {
-                let sums = &mut sums[bend.outputs.0 as usize * side..];
+            for bend in bends {
+                let sums = &mut sums[bend.output as usize * side..];
                 self.design
                     .row(bend.row as usize, &mut buffer)
                     .for_each(|j, x| sums[j] += bend.value * x * x);
@@ -266,37 +235,30 @@ impl System<'_> {
             }
         };
         self.add_terms(&mut diagonal, add_squares, run)?;
-        // The full diagonal would spread the many eigenvalues that equal the penalty, so only
-        // columns well above the usual size are scaled (after Hsia, Chiang and Lin, 2018).
-        let mut sizes: Vec<f64> = diagonal.iter().copied().filter(|&x| x > 0.0).collect();
+        let mut sizes: Vec<f64> =
+            diagonal.iter().copied().filter(|&x| x > 0.0).chain([0.0]).collect();
         let middle = sizes.len() / 2;
-        let usual = if sizes.is_empty() {
-            0.0
-        } else {
-            *sizes.select_nth_unstable_by(middle, f64::total_cmp).1
-        };
-        let inverse: Vec<f64> = diagonal
-            .iter()
-            .map(|x| 1.0 / (1.0 + x / (100.0 * usual.max(self.stiffness))))
-            .collect();
+        let usual = sizes.select_nth_unstable_by(middle, f64::total_cmp).1.max(self.stiffness);
+        Ok(diagonal.into_iter().map(|x| 1.0 / (1.0 + x / (100.0 * usual))).collect())
+    }
 
+    /// Conjugate gradients, until the residual is a tenth of what it was.
+    fn iterate(&self, mut residual: Vec<f64>, penalties: &[f64], run: &Run) -> Result<Vec<f64>> {
+        let (size, inverse) = (residual.len(), self.preconditioner(residual.len(), run)?);
         let dot = |a: &[f64], b: &[f64]| vectorized!(simd => oxsvm_simd::dot(simd, a, b));
-        let mut residual: Vec<f64> =
-            (0..size).map(|i| slope[i % side * outputs + i / side]).collect();
         let (mut direction, mut search, mut product) =
             (vec![0.0; size], vec![0.0; size], vec![0.0; size]);
         let (mut first, mut last) = (None, f64::INFINITY);
-        for _ in 0..(2 * self.bends.len().min(size) + 10).min(1000) {
+        for _ in 0..(2 * self.bends.len().min(size) + 10).min(MOST_CONJUGATE_STEPS) {
             (0..size).for_each(|i| product[i] = residual[i] * inverse[i]);
             let norm = dot(&product, &residual);
-            if norm <= reduction * reduction * *first.get_or_insert(norm)
-                || (last.is_finite() && run.out_of_time())
+            if norm <= 0.01 * *first.get_or_insert(norm) || (last.is_finite() && run.out_of_time())
             {
                 break;
             }
             for i in 0..size {
                 search[i] = product[i] + norm / last * search[i];
-                product[i] = penalty[i] * search[i];
+                product[i] = penalties[i] * search[i];
             }
             self.add_terms(
                 &mut product,
@@ -310,6 +272,6 @@ impl System<'_> {
             }
             last = norm;
         }
-        Ok((0..size).map(|i| direction[i % outputs * side + i / outputs]).collect())
+        Ok(direction)
     }
 }

@@ -36,6 +36,15 @@ impl<'a> Design<'a> {
         self.matrix.stored() as f64 / self.matrix.rows as f64
     }
 
+    /// The mean squared norm of a sample of rows.
+    pub fn mean_square(&self) -> f64 {
+        let (count, mut buffer) = (self.len().min(32), RowBuffer::default());
+        let square = |i| {
+            self.row(i * self.len() / count, &mut buffer).values.iter().map(|x| x * x).sum::<f64>()
+        };
+        (0..count).map(square).sum::<f64>() / count as f64
+    }
+
     /// Cycles to multiply one row by one vector.
     pub fn row_cost(&self) -> f64 {
         15.0 + self.entries() * if self.matrix.is_sparse() { 2.0 } else { 0.5 }

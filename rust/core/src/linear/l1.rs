@@ -6,9 +6,9 @@
 use oxsvm_plugin::RowBuffer;
 use oxsvm_simd::{SparseRows, add_scaled, vectorized};
 
-use super::curvature::{Selection, outer_products};
 use super::design::Design;
 use super::loss::{Bend, Loss};
+use super::outer::{Selection, outer_products};
 use super::{Limits, Point};
 use crate::face::{self, MOST_FREE, Variable};
 use crate::run::{Run, Stop};
@@ -176,7 +176,7 @@ impl Lasso {
         let size = selection.columns.len() + 1;
         let crowded = 20.0 * design.entries() > design.width() as f64;
         let (diagonal, form) = if size <= MOST_FREE && (ill_conditioned || crowded) {
-            let mut hessian = outer_products(design, bends, Some(selection), run)?;
+            let mut hessian = outer_products(design, bends, Some(selection), false, run)?;
             for i in 0..size {
                 for j in i..size {
                     hessian[i * size + j] *= 2.0;
@@ -241,7 +241,7 @@ impl Lasso {
                 self.set(j, weight);
             }
             run.check()?;
-            let done = gain <= knob("INNER", 1e-3) * *first.get_or_insert(gain);
+            let done = gain <= 1e-2 * *first.get_or_insert(gain);
             if done || epoch % EPOCHS == 0 {
                 self.step_on_face(penalty);
             }

@@ -26,12 +26,12 @@ pub enum Shape {
     Simplex { labels: Vec<u32> },
 }
 
-/// A second derivative of the smoothed loss, times `stiffness`.
+/// An entry on the curved part of the smoothed loss, whose second derivative is `value` over the
+/// `stiffness`. In Crammer and Singer's loss, that acts on a row's bent scores less their mean.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Bend {
     pub row: u32,
-    /// The first is never the greater.
-    pub outputs: (u32, u32),
+    pub output: u32,
     pub value: f64,
 }
 
@@ -96,8 +96,9 @@ impl Loss {
     /// Some `outputs` of a task. Its arrays and `costs` are indexed by `rows`.
     pub fn new(task: Task, rows: &[u32], costs: &[f64], outputs: Range<usize>) -> Self {
         let (count, rows) = (outputs.len(), rows.iter().map(|&row| row as usize));
-        let entries = || rows.clone().flat_map(|row| outputs.clone().map(move |k| (row, k)));
-        let mut costs: Vec<f64> = entries().map(|(row, _)| costs[row]).collect();
+        let mut entries = Vec::with_capacity(rows.len() * count);
+        rows.clone().for_each(|row| entries.extend(std::iter::repeat_n(costs[row], count)));
+        let mut costs = entries;
         let shape = match task {
             Task::OneVsRest { labels, first, factors, squared, .. } => {
                 let (mut low, mut high) =
@@ -228,30 +229,29 @@ impl Loss {
         total
     }
 
-    /// The bends of the entries from `first` on, by row and then by outputs.
+    /// The bends of the entries from `first` on, by row and then by output.
     pub fn bends(&self, first: usize, duals: &[f64]) -> Vec<Bend> {
         let (k, mut bends) = (self.outputs, Vec::new());
         let Shape::Simplex { labels } = &self.shape else {
             let cap = if self.is_squared() { f64::INFINITY } else { 1.0 };
-            let entries =
-                (first..).zip(duals).filter(|(_, dual)| (**dual != 0.0) & (dual.abs() < cap));
-            return entries
-                .map(|(i, _)| Bend { row: i as u32, outputs: (0, 0), value: self.costs[i] })
+            let (mut rows, mut count) = (vec![0; duals.len() + 1], 0);
+            for (row, dual) in (first as u32..).zip(duals) {
+                rows[count] = row;
+                count += usize::from((*dual != 0.0) & (dual.abs() < cap));
+            }
+            return rows[..count]
+                .iter()
+                .map(|&row| Bend { row, output: 0, value: self.costs[row as usize] })
                 .collect();
         };
-        let mut support = Vec::new();
         for (row, duals) in (first / k..).zip(duals.chunks_exact(k)) {
-            support.clear();
-            support
-                .extend((0..k as u32).filter(|&r| duals[r as usize] < f64::from(r == labels[row])));
-            let share = 1.0 / support.len() as f64;
-            for (i, &a) in support.iter().enumerate().filter(|_| support.len() > 1) {
-                let value = |b: u32| self.costs[row * k] * (f64::from(a == b) - share);
-                bends.extend(support[i..].iter().map(|&b| Bend {
-                    row: row as u32,
-                    outputs: (a, b),
-                    value: value(b),
-                }));
+            // A row with no loss has all its weight on its label, and is flat.
+            if duals[labels[row] as usize] != 0.0 {
+                let (start, value) = (bends.len(), self.costs[row * k]);
+                let support =
+                    (0..k as u32).filter(|&r| duals[r as usize] < f64::from(r == labels[row]));
+                bends.extend(support.map(|output| Bend { row: row as u32, output, value }));
+                bends.truncate(if bends.len() == start + 1 { start } else { bends.len() });
             }
         }
         bends

@@ -11,6 +11,7 @@ mod design;
 mod l1;
 mod loss;
 mod newton;
+mod outer;
 pub(crate) mod rows;
 mod scores;
 
@@ -172,9 +173,11 @@ fn solve(
         });
     }
     let size = if let Task::CrammerSinger { .. } = task { outputs } else { 1 };
-    let rival =
-        newton::cost(design, &loss_of(0..size)) / coordinate::epoch_cost(design, outputs, size);
-    let descends = rival > crate::knob("RIVAL", coordinate::FEWEST_EPOCHS);
+    let first = loss_of(0..size);
+    let rival = newton::cost(design, &first) / coordinate::epoch_cost(design, outputs, size);
+    let descends = !curvature::is_explicit(design, size)
+        || rival > coordinate::expected_epochs(design, &first);
+    drop(first);
     // Lanes are independent, so how the outputs are grouped changes only the speed.
     let group = match descends && size == 1 {
         true => {

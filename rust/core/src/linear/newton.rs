@@ -7,15 +7,18 @@
 
 use oxsvm_simd::{dot, vectorized};
 
-use super::curvature::{Hessian, System, is_explicit, outer_cost};
+use super::curvature::{Hessian, System, is_explicit};
 use super::design::{Design, add_to, part_rows};
 use super::loss::{Bend, Loss, Measure};
+use super::outer::outer_cost;
 use super::{Limits, Point};
 use crate::run::{Run, Stop, map};
 use crate::{Result, knob};
 
 /// Entries handled at a time, so that scratch space stays in the first-level cache.
 const CHUNK: usize = 1024;
+/// The smoothing narrows by this factor each time the anchor moves.
+const NARROWING: f64 = 6.0;
 /// The narrowest smoothing, relative to the targets. Below it rounding would show in the duals.
 const NARROWEST: f64 = 1e-8;
 /// Steps without a better gap after which rounding has won.
@@ -73,11 +76,7 @@ pub fn solve(
     let mut newton = Newton {
         scores: vec![0.0; entries],
         anchors: std::mem::replace(&mut point.duals, vec![0.0; entries]),
-        width: if loss.is_squared() {
-            0.0
-        } else {
-            spread * if warm { knob("WW", 0.5) } else { knob("W0", 2.0) }
-        },
+        width: if loss.is_squared() { 0.0 } else { spread * if warm { 0.5 } else { 2.0 } },
         pull: vec![0.0; point.weights.len()],
         bends: Vec::new(),
         part: part_rows(design.len(), cycles, point.weights.len()) * outputs,
@@ -115,6 +114,7 @@ impl Newton<'_> {
         let (mut hessian, mut changes) = (Hessian::default(), vec![0.0; self.scores.len()]);
         let (mut best, mut decrement) =
             ((f64::INFINITY, self.point.report.iterations), f64::INFINITY);
+        let mut rough = true;
         let costs = self.loss.costs.iter().sum::<f64>();
         let rounding = 8.0
             * f64::EPSILON
@@ -145,8 +145,11 @@ impl Newton<'_> {
                     measure.violation
                 );
             }
-            let supported = kkt_tol.is_some_and(|tol| measure.violation <= 0.25 * tol);
-            if let Some(stop) = (supported && settled)
+            // Whether the smoothing is narrow enough already.
+            let supported = kkt_tol.map_or(measure.gap <= 0.7 * limits.tol * objective, |tol| {
+                measure.violation <= 0.25 * tol
+            });
+            if let Some(stop) = (supported && settled && kkt_tol.is_some())
                 .then_some(Stop::Converged)
                 .or(limits.verdict(report, self.run)?)
             {
@@ -163,22 +166,21 @@ impl Newton<'_> {
             report.iterations += 1;
 
             // The anchor moves on when smoothing, not the slope, is what holds the gap up.
-            if self.width > 0.0
-                && !supported
-                && (settled || decrement <= knob("ETA", 0.3) * measure.gap)
-            {
+            if self.width > 0.0 && !supported && (settled || decrement <= 0.5 * measure.gap) {
                 self.anchors.copy_from_slice(&self.point.duals);
-                self.width = (self.width / knob("NARROW", 4.0)).max(NARROWEST * spread);
+                self.width = (self.width / NARROWING).max(NARROWEST * spread);
                 decrement = f64::INFINITY;
                 continue;
             }
-            let Some(direction) = self.direction(&mut hessian, &slope, costs / spread)? else {
+            let Some(direction) = self.direction(&mut hessian, &slope, costs / spread, rough)?
+            else {
                 return Ok(Stop::Stalled);
             };
             decrement = vectorized!(simd => dot(simd, &slope, &direction));
             self.design.multiply(&direction, &mut changes, self.run)?;
             let length = self.search(&direction, &changes, decrement)?;
             decrement *= length.max(1.0);
+            rough &= decrement > 0.1 * objective && length > 0.4;
             self.point.weights.iter_mut().zip(&direction).for_each(|(w, d)| *w += length * d);
             self.scores
                 .iter_mut()
@@ -238,6 +240,7 @@ impl Newton<'_> {
         hessian: &mut Hessian,
         slope: &[f64],
         typical: f64,
+        rough: bool,
     ) -> Result<Option<Vec<f64>>> {
         let unbent = self.bends.iter().all(|bend| bend.value == 0.0);
         let system = System {
@@ -247,10 +250,7 @@ impl Newton<'_> {
             stiffness: self.loss.stiffness(self.width),
             intercept_penalty: self.penalty(usize::MAX) + if unbent { typical } else { 0.0 },
         };
-        match is_explicit(self.design, self.loss.outputs) {
-            true => hessian.solve(&system, slope, self.run),
-            false => system.iterate(slope, knob("CG", 0.1), self.run).map(Some),
-        }
+        system.solve(hessian, slope, rough, self.run)
     }
 
     /// A length at which the objective's rate of fall, `fall` at first, has nearly vanished.
@@ -263,7 +263,7 @@ impl Newton<'_> {
         for attempt in 0..40 {
             let rate: Result<f64> = fall_at(length);
             match rate? {
-                rate if rate.abs() <= knob("LS", 0.1) * fall => return Ok(length),
+                rate if rate.abs() <= 0.15 * fall => return Ok(length),
                 rate if rate > 0.0 => short = (length, rate),
                 rate => long = Some((length, rate)),
             }

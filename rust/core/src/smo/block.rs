@@ -95,7 +95,8 @@ impl<T: Real> Block<T> {
         most: u64,
         fetch: Fetch<T>,
     ) -> Result<Outcome> {
-        let mut risers = self.shift_slopes(simd, None, T::default());
+        let mut risers = [0; 2];
+        self.shift_slopes(simd, None, T::default(), &mut risers);
         let mut outcome = Outcome { updates: 0, solved: false, shifts: [0.0; 2] };
         loop {
             let (mut pair, mut best, mut gap) = (None, 0.0, 0.0f64);
@@ -121,7 +122,7 @@ impl<T: Real> Block<T> {
             outcome.updates += 1;
             self.require(&[pair.0, pair.1], fetch)?;
             let step = self.move_pair(pair);
-            risers = self.shift_slopes(simd, Some(pair), T::of(step / self.unit));
+            self.shift_slopes(simd, Some(pair), T::of(step / self.unit), &mut risers);
         }
     }
 
@@ -172,19 +173,22 @@ impl<T: Real> Block<T> {
         (j, gain, widest.reduce_max().wide())
     }
 
-    /// Applies a pair's step to the slopes, and returns each group's best variable to raise.
+    /// Applies a pair's step to the slopes, and finds each group's best variable to raise.
     #[inline(always)]
     fn shift_slopes<S: Simd>(
         &mut self,
         simd: S,
         pair: Option<(usize, usize)>,
         step: T,
-    ) -> [usize; 2] {
-        let (n, size, step) = (lanes::<T, S>(simd), self.variables.len(), splat(simd, step));
+        risers: &mut [usize; 2],
+    ) {
+        let (n, size) = (lanes::<T, S>(simd), self.variables.len());
         let unmoved = (&self.diagonal[..], &self.diagonal[..]);
         let (raised, lowered) = pair.map_or(unmoved, |(i, j)| (self.rows.get(i), self.rows.get(j)));
-        let mut risers = [0; 2];
         for (riser, range) in risers.iter_mut().zip(&self.groups) {
+            // Measured from the last riser, ties do not depend on what all the slopes have in common.
+            let last = self.slope[*riser] + (lowered[*riser] - raised[*riser]) * step;
+            let lift = T::of(8.7) - if pair.is_some() { last } else { T::default() };
             let mut best = Best::<T, S>::new(simd, range.start);
             let raised = raised[range.clone()].chunks_exact(n);
             let lowered = lowered[range.clone()].chunks_exact(n);
@@ -195,11 +199,10 @@ impl<T: Real> Block<T> {
                 let shifted =
                     (load(simd, lowered) - load(simd, raised)).mul_add(step, load(simd, slope));
                 shifted.store_slice(slope);
-                best.offer(shifted + load(simd, rise));
+                best.offer(if T::SINGLE { shifted } else { shifted + lift } + load(simd, rise));
             }
             *riser = best.winner().0.min(size - 1);
         }
-        risers
     }
 }
 
