@@ -53,7 +53,9 @@ def show(value: float | None, form: str = ".3g") -> str:
 
 def report(group: str, jobs: dict[str, Results]) -> None:
     print(f"\n### {group}\n")
-    print("| Job | Fit, s | Fastest peer, s | Ratio | Quality | Peer's | Predict, s | Peer | Ratio |")
+    print(
+        "| Job | Fit, s | Fastest peer, s | Ratio | Quality | Peer's | Predict, s | Peer | Ratio |"
+    )
     print("|---" * 9 + "|")
     for name, results in jobs.items():
         ours, (peer, ratio) = results.get("oxsvm", {}), compare(results, "fit")

@@ -1,8 +1,13 @@
 """Support vector machines with a Rust core: a faster drop-in for `sklearn.svm`."""
 
+import importlib
+from types import ModuleType
+
 from ._check_kernel import check_kernel
 from ._classifiers import SVC, NuSVC
+from ._cv import SVCCV, SVRCV
 from ._kernel import Kernel
+from ._landmarks import Landmarks
 from ._linear import LinearSVC, LinearSVR, l1_min_c
 from ._native import __version__, simd_level
 from ._one_class import OneClassSVM
@@ -11,8 +16,11 @@ from ._regressors import SVR, NuSVR
 
 __all__ = [
     "SVC",
+    "SVCCV",
     "SVR",
+    "SVRCV",
     "Kernel",
+    "Landmarks",
     "LinearSVC",
     "LinearSVR",
     "NuSVC",
@@ -26,3 +34,15 @@ __all__ = [
     "register_kernel",
     "simd_level",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports the leaf modules, and their optional dependencies, on first use."""
+    if name not in ("dask", "io", "plot"):
+        raise AttributeError(f"module 'oxsvm' has no attribute {name!r}")
+    try:
+        return importlib.import_module(f"{__name__}.{name}")
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"oxsvm.{name} needs {error.name}: install the extra [{name}]."
+        ) from error

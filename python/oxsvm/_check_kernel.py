@@ -15,7 +15,9 @@ from ._types import BlockFunction, Floats
 _MOST_SAMPLES = 200
 
 
-def check_kernel(kernel: str | BaseKernel | BlockFunction, samples: Any, *, tol: float = 1e-6) -> None:
+def check_kernel(
+    kernel: str | BaseKernel | BlockFunction, samples: Any, *, tol: float = 1e-6
+) -> None:
     """Raise a ValueError unless `kernel` behaves as a kernel should on `samples`.
 
     It must be symmetric; give the same values in any block, for new samples as for training ones,
@@ -32,7 +34,9 @@ def check_kernel(kernel: str | BaseKernel | BlockFunction, samples: Any, *, tol:
     kernel = kernel if isinstance(kernel, BaseKernel) else Kernel(kernel)
     samples = _samples.validate(samples, kernel.kind)
     count = _samples.count(samples)
-    samples = _samples.take(samples, np.linspace(0, count - 1, min(count, _MOST_SAMPLES)).astype(int))
+    samples = _samples.take(
+        samples, np.linspace(0, count - 1, min(count, _MOST_SAMPLES)).astype(int)
+    )
     rows = all_rows(samples)
     kernel = resolve(kernel, None, samples, np.ones(len(rows)), None)
     gram = Gram(kernel, samples)
@@ -54,7 +58,9 @@ def check_kernel(kernel: str | BaseKernel | BlockFunction, samples: Any, *, tol:
     for leaf in kernel.leaves():
         if isinstance(leaf.definition, NativeDefinition):
             declared = prepare(leaf, samples).diagonal(rows.tolist())
-            compare(declared, leaf(samples).diagonal(), "has a `diagonal` that disagrees with `fill`")
+            compare(
+                declared, leaf(samples).diagonal(), "has a `diagonal` that disagrees with `fill`"
+            )
     if kernel.is_psd:
         values = np.linalg.eigvalsh(whole)
         if values[0] < -tol * abs(values).max():

@@ -25,7 +25,7 @@ _ATTRIBUTES = {
 }
 
 
-def _has_probability(estimator: "KernelClassifier") -> bool:
+def has_probability(estimator: Any) -> bool:
     if not estimator.probability:
         raise AttributeError("predict_proba is not available when probability=False")
     return True
@@ -78,26 +78,32 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         self._check_fitted()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        winners: NDArray[Any]
         if len(self.classes_) == 2:
             winners = self._evaluate(X, "pairs")[:, 0] >= 0
         elif self.break_ties:
             winners = self._evaluate(X, "votes").argmax(axis=1)
+        elif (order := vars(self).get("_tie_order")) is not None:
+            # A model from LIBSVM gives tied votes to the class that came first in its file.
+            winners = order[self._evaluate(X, "votes")[:, order].round().argmax(axis=1)]
         else:
             winners = self._evaluate(X, "winner")[:, 0]
         return self.classes_[winners.astype(np.intp)]
 
-    @available_if(_has_probability)
+    @available_if(has_probability)
     def predict_proba(self, X: Any) -> Floats:
         """Each sample's probability of each of `classes_`. Needs `probability=True`."""
         self._check_fitted()
         if len(self.probA_) == 0:
-            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
         # The parameters are LIBSVM's, whose score for two classes is the negative of ours.
         slopes = -self.probA_ if len(self.classes_) == 2 else self.probA_
         sigmoids = np.column_stack([slopes, self.probB_]).astype(np.float64).ravel()
         return self._evaluate(X, "probabilities", sigmoids)
 
-    @available_if(_has_probability)
+    @available_if(has_probability)
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`."""
         logarithms: Floats = np.log(self.predict_proba(X))

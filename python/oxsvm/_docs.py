@@ -36,7 +36,10 @@ PARAMETERS = {
     "max_iter": ("int", "The most pair updates for each pair of classes, or -1 for no limit."),
     "max_time": ("float or None", "Seconds after which to keep the model so far, with a warning."),
     "decision_function_shape": ('"ovr" or "ovo"', "A score for each class, or for each pair."),
-    "break_ties": ("bool", 'Break tied votes by the "ovr" scores, not in favour of the first class.'),
+    "break_ties": (
+        "bool",
+        'Break tied votes by the "ovr" scores, not in favour of the first class.',
+    ),
     "random_state": ("int, RandomState or None", "Seeds the folds of `probability=True`."),
     "warm_start": ("bool", "Start from the last fit. Rows must keep their order; more may follow."),
     "n_jobs": (

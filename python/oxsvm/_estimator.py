@@ -13,6 +13,8 @@ from ._parameters import SHARED, Rule
 
 # Raise this, and migrate older states in `__setstate__`, when the stored attributes change.
 FORMAT_VERSION = 1
+# Private fitted state that a new fit does not always overwrite.
+_DERIVED = ("_cache", "_tie_order")
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
@@ -39,7 +41,7 @@ class Estimator(BaseEstimator):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keeps `__init__`'s `locals()` as attributes, untouched."""
-        vars(self).update({k: v for k, v in arguments.items() if k not in ("self", "__class__")})
+        self.__dict__.update({k: v for k, v in arguments.items() if k not in ("self", "__class__")})
 
     @classmethod
     @functools.cache
@@ -64,8 +66,13 @@ class Estimator(BaseEstimator):
             )
 
     def _forget_fit(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_") or name == "_cache"]:
-            del vars(self)[name]
+        for name in [name for name in vars(self) if name.endswith("_") or name in _DERIVED]:
+            delattr(self, name)
+
+    def __copy__(self) -> Any:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "_cache"}
@@ -85,4 +92,4 @@ class Estimator(BaseEstimator):
                 f"{_native.__version__} reads versions up to {FORMAT_VERSION}. Upgrade oxsvm."
             )
         _registry.receive(state.pop("_oxsvm_kernels", {}))
-        vars(self).update(state)
+        self.__dict__.update(state)

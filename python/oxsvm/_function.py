@@ -37,7 +37,7 @@ def block_source(function: Callable[[Any, Any], Any], queries: Any, reference: A
                 f"The kernel function returned NaN or infinity ({values[row, column]}) for samples "
                 f"{rows[row]} and {columns[column]}."
             )
-        return np.require(values, np.float64, "CA")
+        return np.require(values, np.float64, ["C", "A"])
 
     return block
 

@@ -57,7 +57,10 @@ class Gram:
     """A kernel with its reference samples: a training set, support vectors or landmarks."""
 
     def __init__(self, kernel: BaseKernel, samples: Any) -> None:
-        binders: dict[type, Any] = {NativeDefinition: _PluginLeaf, FunctionDefinition: _FunctionLeaf}
+        binders: dict[type, Any] = {
+            NativeDefinition: _PluginLeaf,
+            FunctionDefinition: _FunctionLeaf,
+        }
         self.kernel = kernel
         self.leaves = [
             binders.get(type(leaf.definition), _StandardLeaf)(leaf, samples)
@@ -67,7 +70,11 @@ class Gram:
     def own(self, *, centred: bool = False) -> tuple[Any, ...]:
         """The kernel among the reference samples. `centred` lets a linear one move its origin."""
         described = _assemble(self.kernel, [leaf.own for leaf in reversed(self.leaves)])
-        return ("centred_linear", *described[1:]) if centred and described[0] == "linear" else described
+        return (
+            ("centred_linear", *described[1:])
+            if centred and described[0] == "linear"
+            else described
+        )
 
     def against(self, queries: Any) -> tuple[Any, ...]:
         """The kernel between other samples and the reference ones."""
@@ -78,10 +85,17 @@ class Gram:
             if isinstance(leaf, _FunctionLeaf):
                 _function.probe(leaf.function, leaf.samples)
 
-    def block(self, queries: tuple[Any, ...], rows: Numbers, columns: Numbers, n_jobs: int | None) -> Floats:
+    def block(
+        self,
+        queries: tuple[Any, ...],
+        rows: Numbers,
+        columns: Numbers,
+        n_jobs: int | None,
+        reference: tuple[Any, ...] | None = None,
+    ) -> Floats:
         """The values between `rows` of what `own` or `against` gave, and reference `columns`."""
         out = np.empty((len(rows), len(columns)))
-        _native.fill((queries, rows), (self.own(), columns), out, (n_jobs, None, None))
+        _native.fill((queries, rows), (reference or self.own(), columns), out, (n_jobs, None, None))
         if not _native.all_finite(out):
             raise ValueError("The kernel's values overflow. Scale the samples.")
         return out

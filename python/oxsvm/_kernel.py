@@ -170,13 +170,19 @@ class Kernel(BaseKernel):
         if not isinstance(other, Kernel):
             return NotImplemented
         ours, theirs = self.get_params(), other.get_params()
-        return ours.keys() == theirs.keys() and all(np.array_equal(ours[k], theirs[k]) for k in ours)
+        return ours.keys() == theirs.keys() and all(
+            np.array_equal(ours[k], theirs[k]) for k in ours
+        )
 
     def __hash__(self) -> int:
         return hash(self.name)
 
     def __repr__(self) -> str:
-        name = repr(self.name) if isinstance(self.name, str) else getattr(self.name, "__name__", self.name)
+        name = (
+            repr(self.name)
+            if isinstance(self.name, str)
+            else getattr(self.name, "__name__", self.name)
+        )
         return f"Kernel({', '.join([str(name), *(f'{k}={v!r}' for k, v in self.params.items())])})"
 
 

@@ -12,7 +12,7 @@ from ._gram import Gram
 from ._kernel import BaseKernel
 from ._model import Model, Output
 from ._parameters import SHARED
-from ._report import supervision, warn_unless_converged
+from ._report import progress, warn_unless_converged
 from ._types import Floats, Numbers
 
 _Self = TypeVar("_Self", bound="KernelSVM")
@@ -91,7 +91,8 @@ class KernelSVM(Estimator):
         gram.probe_functions()
 
         seconds = self.max_time and max(self.max_time - (time.monotonic() - began), 0.0)
-        with supervision(self, seconds) as control:
+        with progress(self) as report:
+            control = self.n_jobs, seconds, report(0)
             [[fitted]] = self._solve(gram, [training], [self._formulation()], control)
         self._adopt(fitted, kernel, samples)
         features = samples if kernel.kind == "vectors" and not self._is_precomputed() else None
@@ -125,11 +126,15 @@ class KernelSVM(Estimator):
             previous.get("classes_", ()), getattr(self, "classes_", ())
         ):
             return None
-        support, counts = (np.asarray(previous[k], dtype=np.uint32) for k in ("support_", "n_support_"))
-        values = _sign(len(counts)) * _matrix.to_dense(previous["dual_coef_"])
-        whole = values.shape == (max(len(counts) - 1, 1), len(support)) and counts.sum() == len(support)
+        support, counts = (
+            np.asarray(previous[k], dtype=np.uint32) for k in ("support_", "n_support_")
+        )
+        values = sign(len(counts)) * _matrix.to_dense(previous["dual_coef_"])
+        whole = values.shape == (max(len(counts) - 1, 1), len(support)) and counts.sum() == len(
+            support
+        )
         usable = whole and np.isfinite(values).all()
-        return (support, counts, np.require(values, np.float64, "CA")) if usable else None
+        return (support, counts, np.require(values, np.float64, ["C", "A"])) if usable else None
 
     def _adopt(self, fitted: dict[str, Any], kernel: BaseKernel, samples: Any) -> None:
         """Sets the fitted attributes from the core's result."""
@@ -143,14 +148,14 @@ class KernelSVM(Estimator):
         self.shape_fit_ = tuple(getattr(samples, "shape", None) or (len(samples),))
         self._sparse = kernel.kind == "vectors" and sp.issparse(samples)
 
-        coefficients = fitted["coefficients"].reshape(max(classes - 1, 1), -1)
-        coefficients *= _sign(classes)
+        coefficients = fitted["coefficients"].reshape(max(classes - 1, 1), len(self.support_))
+        coefficients *= sign(classes)
         self.dual_coef_ = _explicit_csr(coefficients) if self._sparse else coefficients
-        self.intercept_ = _sign(classes) * fitted["intercepts"]
+        self.intercept_ = sign(classes) * fitted["intercepts"]
         self._weights = None
         if fitted["weights"] is not None:
             values, columns, starts = fitted["weights"]
-            parts = _sign(classes) * values, columns.astype(np.int32), starts.astype(np.int64)
+            parts = sign(classes) * values, columns.astype(np.int32), starts.astype(np.int64)
             weights = _matrix.to_csr(parts, (len(starts) - 1, samples.shape[1]))
             self._weights = weights if self._sparse else weights.toarray()
 
@@ -174,11 +179,16 @@ class KernelSVM(Estimator):
         (view.data if self._sparse else view).flags.writeable = False
         return view
 
-    def _evaluate(self, X: Any, output: Output, sigmoids: Floats | None = None) -> Floats:
+    def _model(self) -> Model:
+        """The packed model. Building it checks the fitted attributes."""
         self._check_fitted()
-        model = vars(self).get("_cache")
+        model: Model | None = vars(self).get("_cache")
         if model is None or not model.is_current(self):
             model = self._cache = Model(self)
+        return model
+
+    def _evaluate(self, X: Any, output: Output, sigmoids: Floats | None = None) -> Floats:
+        model = self._model()
         if self.n_jobs is not None:
             SHARED["n_jobs"].check(self.n_jobs, "n_jobs", type(self).__name__)
         samples = _samples.validate(X, model.kind, self)
@@ -196,7 +206,7 @@ class KernelSVM(Estimator):
         return tags
 
 
-def _sign(classes: int) -> float:
+def sign(classes: int) -> float:
     """In the core a positive score favours the earlier class; for two, scikit-learn's the later."""
     return -1.0 if classes == 2 else 1.0
 

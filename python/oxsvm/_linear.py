@@ -12,7 +12,7 @@ from . import _matrix, _native, _targets
 from ._docs import document
 from ._estimator import Estimator, fit_method
 from ._parameters import COUNT, FLAG, POSITIVE, SHARED, ParameterError, Rule, one_of
-from ._report import supervision, warn_unless_converged
+from ._report import progress, warn_unless_converged
 from ._types import Floats, Numbers
 
 _Self = TypeVar("_Self", bound="LinearSVM")
@@ -90,11 +90,13 @@ class LinearSVM(Estimator):
         model = np.zeros((X.shape[1] + 1, len(problem.factors)))
         scaling = self.intercept_scaling if self.fit_intercept else None
         options = scaling, self.tol, min(int(self.max_iter), 2**63)
-        with supervision(self, self.max_time) as control:
-            report = _native.fit_linear(_matrix.to_native(X), problem, options, model, control)
-        self.n_iter_, self.duality_gap_, stop = report
+        with progress(self) as report:
+            control = self.n_jobs, self.max_time, report(0)
+            outcome = _native.fit_linear(_matrix.to_native(X), problem, options, model, control)
+        self.n_iter_, self.duality_gap_, stop = outcome
         self.coef_, intercept = self._shape(model)
         self.intercept_ = intercept.copy() if self.fit_intercept else 0.0
+        self._cancellation = _cancellation(X, model, regression=problem.name == "regression")
         warn_unless_converged(self, stop, self.duality_gap_, X)
         return self
 
@@ -118,13 +120,30 @@ class LinearSVM(Estimator):
         intercepts += self.intercept_
         out = np.empty((X.shape[0], len(intercepts)))
         control = self.n_jobs, None, None
-        _native.linear_scores(_matrix.to_native(X), (weights, intercepts), ("pairs", 1, None), out, control)
+        _native.linear_scores(
+            _matrix.to_native(X), (weights, intercepts), ("pairs", 1, None), out, control
+        )
         return out
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _cancellation(X: Any, model: Floats, *, regression: bool) -> float:
+    """How many times larger the terms of a score are than its scale, on a few rows.
+
+    The model keeps no data, and this is what tells whether float32 inputs would change it.
+    """
+    sample = X[:: max(1, X.shape[0] // 16)]
+    if sp.issparse(sample):
+        used = np.unique(sample.indices)
+        sample, model = sample[:, used], model[np.append(used, -1)]
+    with np.errstate(all="ignore"):
+        size = (abs(sample) @ abs(model[:-1]) + abs(model[-1])).max()
+        scale = (np.ptp(sample @ model[:-1]) or size or 1.0) if regression else 1.0
+        return float(size / scale)
 
 
 @document(
@@ -167,7 +186,9 @@ class LinearSVC(ClassifierMixin, LinearSVM):
     def _check_combination(self) -> None:
         if self.multi_class == "crammer_singer":
             if self.fit_intercept and self.intercept_scaling == math.inf:
-                raise ParameterError("multi_class='crammer_singer' needs a finite intercept_scaling.")
+                raise ParameterError(
+                    "multi_class='crammer_singer' needs a finite intercept_scaling."
+                )
         elif self.penalty == "l1" and self.loss == "hinge":
             raise self._refuse("l1", "the L1 penalty needs loss='squared_hinge'")
         elif self.dual != "auto" and (self.penalty == "l1" if self.dual else self.loss == "hinge"):
@@ -266,7 +287,9 @@ class LinearSVR(RegressorMixin, LinearSVM):
             raise self._refuse("l2", "this needs dual='auto' or dual=True")
         targets = _targets.regression_targets(y, len(weights), type(self).__name__)
         rows = np.flatnonzero(weights).astype(np.uint32)
-        return Problem("regression", squared, rows, self.C * weights, targets=targets, epsilon=self.epsilon)
+        return Problem(
+            "regression", squared, rows, self.C * weights, targets=targets, epsilon=self.epsilon
+        )
 
     def _shape(self, model: Floats) -> tuple[Floats, Floats]:
         return model[:-1, 0], model[-1]
@@ -308,5 +331,7 @@ def l1_min_c(
     if fit_intercept:
         steepest = max(steepest, intercept_scaling * abs(2 * counts - len(codes)).max())
     if steepest == 0:
-        raise ValueError("Ill-posed l1_min_c calculation: L1 selects no weight at any C for this data.")
+        raise ValueError(
+            "Ill-posed l1_min_c calculation: L1 selects no weight at any C for this data."
+        )
     return float((0.5 if loss == "squared_hinge" else 2.0) / steepest)

@@ -27,7 +27,7 @@ class Model:
         self.sources = self.sources_of(estimator)
         self.kind = estimator.kernel_.kind
         counts = np.asarray(estimator.n_support_)
-        coefficients = np.require(_matrix.to_dense(estimator.dual_coef_), np.float64, "CA")
+        coefficients = np.require(_matrix.to_dense(estimator.dual_coef_), np.float64, ["C", "A"])
         self.intercepts = np.array(estimator.intercept_, dtype=np.float64)
         self.classes, size = len(counts), int(counts.sum())
         precomputed = estimator._is_precomputed()
@@ -67,7 +67,9 @@ class Model:
     def is_current(self, estimator: Any) -> bool:
         return all(map(operator.is_, self.sources, self.sources_of(estimator)))
 
-    def evaluate(self, samples: Any, output: Output, sigmoids: Floats | None, n_jobs: int | None) -> Floats:
+    def evaluate(
+        self, samples: Any, output: Output, sigmoids: Floats | None, n_jobs: int | None
+    ) -> Floats:
         out = allocate(_samples.count(samples), output, self.classes)
         request, control = (output, self.classes, sigmoids), (n_jobs, None, None)
         if self.weights is None:
@@ -93,4 +95,4 @@ def _dense_weights(weights: Matrix | None, vectors: Matrix) -> Floats | None:
         if weights.shape[0] * weights.shape[1] > max(_MOST_DENSE_WEIGHTS, 4 * vectors.size):
             return None
         weights = _matrix.validate(weights)
-    return np.require(_matrix.to_dense(weights).T, np.float64, "CA")
+    return np.require(_matrix.to_dense(weights).T, np.float64, ["C", "A"])

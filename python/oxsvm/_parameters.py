@@ -35,7 +35,9 @@ def real(description: str, test: Callable[[float], bool]) -> Rule:
 
 
 def integer(description: str, test: Callable[[int], bool]) -> Rule:
-    return Rule(lambda value: isinstance(value, (int, np.integer)) and test(int(value)), description)
+    return Rule(
+        lambda value: isinstance(value, (int, np.integer)) and test(int(value)), description
+    )
 
 
 def one_of(*options: str) -> Rule:

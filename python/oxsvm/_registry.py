@@ -113,7 +113,9 @@ def register_kernel(name: str, function: Any = None, *, psd: bool | None = None)
     The function, unchanged.
     """
     if not isinstance(name, str) or not name:
-        raise ParameterError(f"A kernel's name must be text, as in @register_kernel('mine'): {name!r}.")
+        raise ParameterError(
+            f"A kernel's name must be text, as in @register_kernel('mine'): {name!r}."
+        )
     if function is None:
         return lambda function: register_kernel(name, function, psd=psd)  # type: ignore[arg-type]
     if not callable(function):

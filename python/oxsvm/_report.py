@@ -2,36 +2,38 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
-from ._types import Control
+from ._types import Report
 
 # A column this many times wider than the typical one swamps it in any dot product.
 _LOPSIDED = 100.0
 
 
 @contextmanager
-def supervision(estimator: Any, seconds: float | None) -> Iterator[Control]:
-    """The core's threads and time limit, with a progress bar if the estimator is verbose."""
+def progress(estimator: Any, rounds: int = 1) -> Iterator[Callable[[int], Report | None]]:
+    """Shows a bar if the estimator is verbose. Gives the function to report to in each round."""
     if not estimator.verbose:
-        yield estimator.n_jobs, seconds, None
+        yield lambda _: None
         return
     from tqdm.auto import tqdm
 
-    with tqdm(desc=type(estimator).__name__, total=1, unit="problem", miniters=0) as bar:
+    form = "{l_bar}{bar}| {elapsed}{postfix}"
+    with tqdm(desc=type(estimator).__name__, total=rounds, bar_format=form, miniters=0) as bar:
 
-        def report(solved: int, problems: int, gap: float) -> None:
-            bar.total = max(problems, 1)
+        def report(done: int, solved: int, problems: int, gap: float) -> None:
             bar.set_postfix_str(f"gap={gap:.2e}, tol={estimator.tol:g}", refresh=False)
-            bar.update(solved - bar.n)
+            bar.update(done + solved / max(problems, 1) - bar.n)
 
-        yield estimator.n_jobs, seconds, report
+        yield lambda done: partial(report, done)
+        bar.update(rounds - bar.n)
 
 
 def warn_unless_converged(estimator: Any, stop: str, gap: float, X: Any) -> None:

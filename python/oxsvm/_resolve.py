@@ -29,12 +29,12 @@ def kernel_of(estimator: Any) -> BaseKernel:
 
 
 def takes_gamma(estimator: Any, kernel: BaseKernel) -> bool:
-    """Whether the estimator's gamma would be used. As in scikit-learn, a bare function gets none."""
+    """Whether the estimator's gamma is used. As in scikit-learn, a bare function gets none."""
     bare_function = not isinstance(estimator.kernel, (str, BaseKernel))
-    return not bare_function and any(map(_lacks_gamma, kernel.leaves()))
+    return not bare_function and any(map(lacks_gamma, kernel.leaves()))
 
 
-def _lacks_gamma(leaf: Kernel) -> bool:
+def lacks_gamma(leaf: Kernel) -> bool:
     return "gamma" in leaf.definition.parameters and leaf.params.get("gamma") is None
 
 
@@ -58,7 +58,7 @@ def resolve(
 
     def resolve_leaf(leaf: Kernel) -> Kernel:
         leaf.check()
-        filled = gamma is not None and _lacks_gamma(leaf)
+        filled = gamma is not None and lacks_gamma(leaf)
         wanted = gamma if filled else leaf.values().get("gamma")
         if isinstance(wanted, str) and wanted in ("scale", "auto"):
             wanted = _gamma_from_data(leaf, wanted == "scale", samples, weights, n_jobs)

@@ -23,7 +23,7 @@ def _vector(y: Any, rows: int, owner: str) -> NDArray[Any]:
     return vector
 
 
-def _finite(values: Any, name: str) -> Floats:
+def finite(values: Any, name: str) -> Floats:
     plain = type(values) is np.ndarray and values.dtype.kind in "biuf"
     if not plain:
         values = check_array(
@@ -38,14 +38,14 @@ def _finite(values: Any, name: str) -> Floats:
 
 
 def regression_targets(y: Any, rows: int, owner: str) -> Floats:
-    return _finite(_vector(y, rows, owner), "y")
+    return finite(_vector(y, rows, owner), "y")
 
 
 def sample_weights(weights: Any, rows: int) -> Floats:
     """A fresh array in which a row that is left out, as any of negative weight is, has zero."""
     if weights is None:
         return np.ones(rows)
-    values = _finite(np.full(rows, weights) if np.isscalar(weights) else weights, "sample_weight")
+    values = finite(np.full(rows, weights) if np.isscalar(weights) else weights, "sample_weight")
     if values.shape != (rows,):
         raise ValueError(f"sample_weight has shape {values.shape}, but X has {rows} samples.")
     if not (values > 0).any():
@@ -62,7 +62,7 @@ class Labels(NamedTuple):
 def encode_labels(y: Any, rows: int, owner: str) -> Labels:
     vector = _vector(y, rows, owner)
     if vector.dtype.kind == "f":
-        _finite(vector, "y")
+        finite(vector, "y")
     if vector.dtype.kind == "O" and (missing := [v for v in vector if _is_missing(v)]):
         raise ValueError(f"Input y contains NaN or a missing label: {missing[0]!r}.")
     whole = vector.dtype.kind in "biuf" and vector.dtype.itemsize <= 8
@@ -107,7 +107,7 @@ def class_factors(class_weight: Any, labels: Labels, weights: Floats) -> Floats:
     unweighted = [name for name in names if name not in class_weight]
     if unweighted and len(names) - len(unweighted) != len(class_weight):
         raise ValueError(f"The classes, {unweighted}, are not in class_weight")
-    factors = _finite([class_weight.get(name, 1.0) for name in names], "class_weight")
+    factors = finite([class_weight.get(name, 1.0) for name in names], "class_weight")
     if factors.ndim != 1 or (factors < 0).any():
         raise ValueError(f"class_weight must hold numbers of at least 0, got {class_weight!r}.")
     return factors
@@ -134,7 +134,7 @@ def require_several_labels(labels: Labels) -> None:
         raise ValueError("The number of classes has to be greater than one; got 1 class")
 
 
-def require_two_classes(count: int, consequence: str = "") -> None:
+def require_two_classes(count: int | np.integer[Any], consequence: str = "") -> None:
     if count < 2:
         raise ValueError(
             "Invalid input - all samples with positive weights belong to the same class"

@@ -12,5 +12,5 @@ Numbers: TypeAlias = NDArray[np.uint32]
 Matrix: TypeAlias = Any
 """A validated matrix: a contiguous float array, or canonical CSR."""
 BlockFunction: TypeAlias = Callable[..., Any]
-Control: TypeAlias = tuple[int | None, float | None, Callable[[int, int, float], None] | None]
-"""`n_jobs`, a time limit, and a function to tell of progress."""
+Report: TypeAlias = Callable[[int, int, float], None]
+"""Told the problems solved, the problems in all, and the latest gap."""

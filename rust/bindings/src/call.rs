@@ -51,7 +51,12 @@ impl Control {
             .map_err(from_python)
         };
         let run = Run::new(threads(*n_jobs), *seconds, &watcher);
-        match py.detach(|| catch_unwind(AssertUnwindSafe(|| work(&run)))) {
+        // A last report shows the final gap, however short the run was.
+        let work = || {
+            work(&run)
+                .and_then(|result| report.iter().try_for_each(|_| run.watch()).map(|()| result))
+        };
+        match py.detach(|| catch_unwind(AssertUnwindSafe(work))) {
             Ok(result) => result.map_err(to_python),
             // PyO3's own PanicException would slip past `except Exception`.
             Err(panic) => {

@@ -121,7 +121,8 @@ impl<'a> Run<'a> {
         pool.build_scoped(|thread| thread.run(), supervise).map_err(|_| Error::Memory("threads"))?
     }
 
-    fn watch(&self) -> Result<()> {
+    /// Calls the watcher now.
+    pub fn watch(&self) -> Result<()> {
         let progress = *lock(&self.progress);
         (self.watcher)(progress).inspect_err(|_| self.cancelled.store(true, Relaxed))
     }

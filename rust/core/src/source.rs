@@ -23,6 +23,7 @@ fn medium() -> usize {
 const DEAR: f64 = 8.0;
 /// The same, when each value is wanted by many solves.
 const DEAR_FOR_MANY: f64 = 1.5;
+const MANY_SOLVES: usize = 15;
 /// A tolerance below this is nearer to single precision's error than refinement repays.
 const FINEST_SINGLE: f64 = 1e-5;
 /// Rarely do more than this share of a problem's variables move.
@@ -35,6 +36,8 @@ pub struct Demand<'a> {
     /// The samples in use, those that are used together next to each other.
     pub samples: &'a [u32],
     pub problems: usize,
+    /// How many formulations each problem is solved for.
+    pub path: usize,
     pub largest_problem: usize,
     /// How many solves each sample takes part in.
     pub solves_per_sample: usize,
@@ -91,24 +94,29 @@ impl<'a> Source<'a> {
         let largest = demand.largest_problem;
         let cost = if gram.linear().is_some() && largest > 4 * SMALL { 0.0 } else { gram.cost() };
         let medium = (SMALL + 1..=medium()).contains(&largest);
+        let many = demand.solves_per_sample >= MANY_SOLVES;
         let tabulate = match demand.solves_per_sample {
             _ if matches!(gram, Gram::Lookup(_)) => false,
-            // Dense rows are cheap to compute one by one, as support vectors need them.
-            solves if gram.is_dense() => {
-                solves >= crate::knob("MANY", 40.0) as usize && cost > DEAR_FOR_MANY
-            }
+            _ if many => cost > DEAR_FOR_MANY,
+            // Dense rows are cheap to compute as the support vectors need them.
+            _ if gram.is_dense() => false,
             1 if matches!(gram, Gram::Vectors(_)) => medium && cost > DEAR,
             _ => cost > DEAR,
         };
         let mut budget = demand.cache_bytes;
-        if tabulate && square(count) <= 0.95 * budget {
-            storage.table = match single {
-                true => fill_table(gram, demand.samples, run)?.map(Table::Single),
-                false => fill_table(gram, demand.samples, run)?.map(Table::Double),
+        let entries = (count as f64).powi(2);
+        // A path of solves would otherwise check single-precision values again and again.
+        let double = !single
+            || (demand.path > 1 && 8.0 * entries <= 0.9 * budget && crate::knob("DT", 1.0) > 0.0);
+        let table_bytes = entries * if double { 8.0 } else { 4.0 };
+        if tabulate && table_bytes <= 0.95 * budget {
+            storage.table = match double {
+                true => fill_table(gram, demand.samples, run)?.map(Table::Double),
+                false => fill_table(gram, demand.samples, run)?.map(Table::Single),
             };
         }
         let tabulated = storage.table.is_some() || matches!(gram, Gram::Lookup(_));
-        budget -= if storage.table.is_some() { square(count) } else { 0.0 };
+        budget -= if storage.table.is_some() { table_bytes } else { 0.0 };
         // Several problems share the budget, so each gets what it will probably use.
         let wanted_rows = square(largest)
             * if demand.problems > 1 && 8.0 * square(largest) > budget {

@@ -60,6 +60,7 @@ pub fn fit(
     let demand = Demand {
         samples: &samples,
         problems: pairs.len(),
+        path: path.len(),
         largest_problem: pairs.iter().map(Pair::len).max().unwrap_or(0),
         solves_per_sample: sets.iter().map(|set| (set.classes.len() - 1).max(1)).sum::<usize>()
             * path.len()

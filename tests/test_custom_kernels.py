@@ -1,0 +1,192 @@
+"""Python block functions, the registry, and installed plugins."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import kernel_matrix
+from samples import blobs, scores
+from scipy.spatial.distance import cdist
+
+from oxsvm import SVC, Kernel, _registry, available_kernels, check_kernel, register_kernel
+
+X, y = blobs()
+
+
+@pytest.fixture(autouse=True)
+def empty_registry(monkeypatch):
+    monkeypatch.setattr(_registry, "_registered", {})
+    monkeypatch.setattr(_registry, "_received", {})
+
+
+def jaccard(A, B):
+    return [[len(a & b) / len(a | b) for b in B] for a in A]
+
+
+def test_any_kind_of_sample_and_only_the_support_is_kept():
+    sets = [{i % 2, 2 + i % 7} for i in range(90)]
+    model = SVC(kernel=jaccard, C=10).fit(sets, y)
+    assert model.support_vectors_ == [sets[i] for i in model.support_]
+    assert len(model.support_) < 30
+    for sample in sets:
+        sample.clear()
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict([{0, 4}, {1, 4}]), [0, 1])
+
+
+def test_a_frame_stays_a_frame():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    model = SVC(kernel=lambda A, B: np.outer(A["b"], B["b"])).fit(frame, y)
+    assert_allclose(
+        scores(model, frame), scores(SVC(kernel="linear").fit(X[:, [1]], y), X[:, [1]]), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("cache_size", [1, 200])
+def test_a_function_is_asked_for_bounded_blocks(cache_size):
+    X, y = blobs(3000)
+    sizes = []
+
+    def rbf(A, B):
+        sizes.append(len(A) * len(B))
+        return kernel_matrix(A, B)
+
+    model = SVC(kernel=rbf, cache_size=cache_size).fit(X, y)
+    assert cache_size == 1 or sum(sizes) < 0.6 * len(X) ** 2
+    assert_allclose(scores(model, X), scores(SVC(gamma=1.0).fit(X, y), X), atol=5e-3)
+    assert max(sizes) <= 2**18
+
+
+@pytest.mark.parametrize("calls", [0, 1, 3])
+def test_an_exception_arrives_unchanged(calls):
+    error, seen = ValueError("mine"), []
+
+    def fragile(A, B):
+        seen.append(None)
+        if len(seen) > calls:
+            raise error
+        return A @ B.T
+
+    with pytest.raises(ValueError, match="mine") as caught:
+        SVC(kernel=fragile).fit(X, y)
+    assert caught.value is error
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda A, B: B @ A.T, "rectangular"),
+        (lambda A, B: A, "returned shape"),
+        (lambda A, B: np.full((len(A), len(B)), np.nan), "NaN"),
+        (lambda a, b: np.exp(-np.sum((a - b) ** 2)), "one pair of samples"),
+        (lambda a, b: np.dot(a, b), "one pair of samples"),
+        (lambda A, B: A @ B.T + np.eye(len(A), len(B)), "depend on the block"),
+        (lambda A, B: np.exp(-cdist(A, B) / np.median(cdist(A, B))), "depend on the block"),
+    ],
+)
+def test_a_function_that_breaks_the_contract_is_told_how(function, message):
+    with pytest.raises(ValueError, match=message):
+        SVC(kernel=function).fit(X, y)
+
+
+def test_a_registered_function_has_parameters():
+    @register_kernel("laplace")
+    def laplace(A, B, gamma=1.0, power=1):
+        return np.exp(-gamma * cdist(A, B) ** power)
+
+    assert "laplace" in available_kernels()
+    assert Kernel("laplace").get_params() == {"name": "laplace", "gamma": None, "power": 1}
+    assert_allclose(Kernel("laplace")(X), laplace(X, X))
+    model = SVC(kernel=Kernel("laplace", power=2)).fit(X, y)
+    expected = scores(SVC().fit(X, y), X)
+    assert_allclose(scores(model, X), expected, atol=1e-6)
+    # The fitted model keeps its own function, even in a pickle.
+    register_kernel("laplace", lambda A, B: A @ B.T)
+    assert_allclose(scores(pickle.loads(pickle.dumps(model)), X), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["rbf", "chi2"])
+def test_a_taken_name_is_refused(name):
+    with pytest.raises(ValueError, match="'oxsvm' already has"):
+        register_kernel(name, jaccard)
+
+
+def test_a_kernel_registered_in_main_reaches_the_workers(run_python):
+    printed = run_python("""
+        from sklearn.model_selection import GridSearchCV
+        from oxsvm import SVC, Kernel, register_kernel
+        from samples import blobs
+
+        @register_kernel("mine")
+        def mine(A, B, scale=1.0):
+            return scale * A @ B.T
+
+        for model, grid in [
+            (SVC(kernel=Kernel("mine")), {"kernel__scale": [1.0, 1.0]}),
+            (SVC(kernel="mine"), {"C": [1.0, 1.0]}),
+            (SVC(), {"kernel": ["mine", "linear"]}),
+        ]:
+            search = GridSearchCV(model, grid, n_jobs=2, error_score="raise").fit(*blobs())
+            print(*search.cv_results_["mean_test_score"])
+    """)
+    assert len(printed.split()) == 6
+    assert len(set(printed.split())) == 1
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda A, B: A @ B.T + A[:, :1], "not symmetric"),
+        (lambda A, B: -cdist(A, B), "not positive semi-definite"),
+    ],
+)
+def test_check_kernel_finds_faults(function, message):
+    with pytest.raises(ValueError, match=message):
+        check_kernel(function, X)
+
+
+def test_check_kernel_respects_a_declaration():
+    register_kernel("distance", lambda A, B: -cdist(A, B), psd=False)
+    check_kernel(Kernel("distance") * Kernel("rbf"), X)
+
+
+PACKAGES = {
+    "good": ("fine", "def kernel(A, B): return A @ B.T"),
+    "broken": ("crash", "raise RuntimeError('no luck')"),
+    "odd": ("number", "kernel = 7"),
+    "twin": ("intersection", "def kernel(A, B): return A @ B.T"),
+    "future": (
+        "newer",
+        "import ctypes as c\nversion, name = c.c_uint32(999), b'oxsvm.kernel'\n"
+        "new = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)\n"
+        "kernel = new(('PyCapsule_New', c.pythonapi))(c.addressof(version), name, None)",
+    ),
+}
+
+
+def test_a_bad_plugin_is_named_and_harms_no_other(run_python, tmp_path):
+    for package, (name, code) in PACKAGES.items():
+        (tmp_path / f"{package}_plugin.py").write_text(code)
+        (tmp_path / f"{package}-1.0.dist-info").mkdir()
+        entry = f"[oxsvm.kernels]\n{name} = {package}_plugin:kernel\n"
+        (tmp_path / f"{package}-1.0.dist-info" / "entry_points.txt").write_text(entry)
+    printed = run_python("""
+        import sys, oxsvm
+        assert "crash" in oxsvm.available_kernels() and "good_plugin" not in sys.modules
+        for name in ("crash", "number", "intersection", "newer", "fine", "chi2"):
+            try:
+                print(oxsvm.Kernel(name)([[2.0]])[0, 0])
+            except oxsvm.PluginError as error:
+                print(error)
+    """).splitlines()
+    expected = [
+        ("'broken'", "no luck"),
+        ("'odd'", "int"),
+        ("'twin'", "'oxsvm'"),
+        ("'future'", "interface 999"),
+        ("4.0",),
+        ("1.0",),
+    ]
+    for line, words in zip(printed, expected, strict=True):
+        assert all(word in line for word in words), line

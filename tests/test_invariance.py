@@ -1,0 +1,142 @@
+"""What affects only the speed must not move the answer."""
+
+import json
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import kernel_matrix
+from samples import KERNEL_ESTIMATORS, blobs, curve, data_for, dense, dna, documents, scores
+from sklearn.base import clone
+
+from oxsvm import SVC, SVR, Kernel, LinearSVC, LinearSVR, NuSVC, OneClassSVM, _native
+
+
+@pytest.mark.parametrize("change", [{"shrinking": False}, {"cache_size": 0.01}, {"cache_size": 3}])
+@pytest.mark.parametrize("columns", [4, 200])
+@pytest.mark.parametrize("kind", KERNEL_ESTIMATORS)
+def test_speed_settings_do_not_move_the_optimum(kind, columns, change):
+    X, y = data_for(kind(), 900, columns, classes=2)
+    expected = scores(kind(tol=1e-7).fit(X, y), X)
+    assert_allclose(scores(kind(tol=1e-7, **change).fit(X, y), X), expected, atol=1e-5)
+    assert_allclose(scores(kind(tol=1e-4, **change).fit(X, y), X), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [
+        (SVC(C=10), lambda: blobs(6000, 5)),
+        (SVC(probability=True, random_state=0), lambda: blobs(2500, 200, classes=5)),
+        (SVC(cache_size=1), lambda: documents(2400, classes=3)),
+        (SVC(), lambda: documents(900, classes=3)),
+        (SVC(kernel="linear"), lambda: blobs(9000, 8)),
+        (SVC(kernel=Kernel("subsequence")), lambda: dna(400)),
+        (NuSVC(), lambda: blobs(5000)),
+        (SVR(), lambda: curve(5000)),
+        (OneClassSVM(), lambda: blobs(5000)),
+        (LinearSVC(), lambda: documents(3000, classes=19)),
+        (LinearSVC(loss="hinge"), lambda: blobs(20000, 10, classes=3)),
+        (LinearSVC(penalty="l1"), lambda: documents(2000, classes=3)),
+        (LinearSVC(multi_class="crammer_singer"), lambda: blobs(5000, 10, classes=5)),
+        (LinearSVR(), lambda: curve(20000, 50)),
+    ],
+    ids=lambda value: "" if callable(value) else repr(value),
+)
+def test_threads_do_not_change_a_bit(model, data):
+    X, y = data()
+    fits = [clone(model).set_params(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2, 5)]
+    for fit in fits[1:]:
+        for name in {"dual_coef_", "coef_", "intercept_", "n_iter_", "probA_"} & vars(fit).keys():
+            assert_array_equal(dense(getattr(fit, name)), dense(getattr(fits[0], name)))
+        assert_array_equal(scores(fit, X), scores(fits[0], X))
+
+
+@pytest.mark.parametrize("density", [0.05, 0.9])
+@pytest.mark.parametrize("rows", [100, 1200])
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "sigmoid"])
+def test_storage_does_not_change_a_bit(kernel, rows, density):
+    X, y = blobs(rows, 100, classes=3)
+    X *= np.random.default_rng(0).random(X.shape) < density
+    expected = SVC(kernel=kernel).fit(X, y)
+    for stored in (sp.csr_array(X), np.asfortranarray(X)):
+        model = SVC(kernel=kernel).fit(stored, y)
+        assert_array_equal(dense(model.dual_coef_), expected.dual_coef_)
+        assert_array_equal(scores(model, stored), scores(expected, X))
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("kind", KERNEL_ESTIMATORS)
+def test_small_problems_agree_however_the_kernel_is_given(kind, kernel):
+    X, y = data_for(kind())
+    X = X.round(1) + 2
+    expected = kind(kernel=kernel, gamma=1.0).fit(X, y)
+    precomputed = kind(kernel="precomputed").fit(kernel_matrix(X, X, kernel), y)
+    function = kind(kernel=lambda A, B: kernel_matrix(A, B, kernel)).fit(X, y)
+    for model in (precomputed, function):
+        assert_array_equal(model.support_, expected.support_)
+        assert_allclose(model.dual_coef_, expected.dual_coef_, atol=1e-7)
+    assert_allclose(
+        scores(precomputed, kernel_matrix(X[:9], X, kernel)), scores(expected, X[:9]), atol=1e-7
+    )
+
+
+def pixels():
+    X, y = blobs(400, 300, classes=3, shift=6)
+    return (40 * X + 128).clip(0, 255).round() / 255, y
+
+
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [
+        (SVC(), lambda: blobs(400, 7, classes=3)),
+        (SVC(), lambda: blobs(400, 300, classes=7)),
+        (SVC(), pixels),
+        (SVC(), lambda: documents(400, classes=7)),
+        (SVC(kernel="linear"), lambda: blobs(400, 30, classes=7)),
+        (SVC(kernel="chi2"), lambda: documents(400)),
+        (SVC(kernel="intersection"), lambda: documents(400)),
+        (SVC(kernel="mismatch"), lambda: dna(100)),
+        (LinearSVC(), lambda: blobs(400, 30, classes=7)),
+    ],
+)
+def test_a_score_does_not_depend_on_its_batch(model, data):
+    X, y = data()
+    whole = scores(model.fit(X, y), X)
+    for rows in (slice(0, 1), slice(7, 10), slice(31, 90)):
+        assert_array_equal(scores(model, X[rows]), whole[rows])
+
+
+def test_every_simd_level_finds_the_same_optimum(run_python):
+    code = """
+        import json, numpy as np, oxsvm, samples as s
+        from oxsvm import SVC, SVR, Kernel, LinearSVC
+        from test_invariance import pixels
+        jobs = [
+            (SVC(), s.blobs(4500)), (SVC(), s.blobs(700, 150, 6)), (SVC(), s.documents(600)),
+            (SVC(), pixels()), (SVR(kernel="poly"), s.curve(500)), (SVC(kernel="chi2"), s.documents()),
+            (SVC(kernel="sigmoid", gamma=0.01), s.blobs(300)), (LinearSVC(), s.documents(classes=9)),
+            (LinearSVC(loss="hinge"), s.blobs(900, 70)),
+            *((SVC(kernel=k), s.dna(300)) for k in ("spectrum", "gapped_kmer", "subsequence", "weighted_degree")),
+        ]
+        found = [s.scores(m.set_params(tol=2e-5).fit(X, y), X[:30]).ravel() for m, (X, y) in jobs]
+        print(json.dumps([oxsvm.simd_level, np.concatenate(found).tolist()]))
+    """
+    order = ["avx512", "avx2", "baseline"]
+    results = [json.loads(run_python(code, OXSVM_SIMD=level)) for level in order]
+    for level, (used, found) in zip(order, results, strict=True):
+        assert order.index(used) >= order.index(level)
+        assert_allclose(found, results[-1][1], atol=3e-3)
+
+
+def test_an_unknown_simd_level_is_refused(run_python):
+    with pytest.raises(AssertionError, match="OXSVM_SIMD must be one of"):
+        run_python("import oxsvm", OXSVM_SIMD="mmx")
+
+
+def test_n_jobs_counts_as_in_joblib(monkeypatch):
+    cores = _native.thread_count(-1)
+    assert [_native.thread_count(n) for n in (3, -2, -999)] == [3, max(cores - 1, 1), 1]
+    for text, expected in [("1", 1), ("1,4", 1), ("9999", cores), ("many", cores)]:
+        monkeypatch.setenv("OMP_NUM_THREADS", text)
+        assert (_native.thread_count(None), _native.thread_count(-1)) == (expected, cores)

@@ -1,0 +1,212 @@
+"""Each loss and penalty against an independent solve, and against scikit-learn."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import solve_qp
+from samples import blobs, curve, data_for, dense, documents
+from scipy.optimize import minimize
+from sklearn import svm
+from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, load_wine
+from sklearn.exceptions import ConvergenceWarning
+
+from oxsvm import LinearSVC, LinearSVR, l1_min_c
+
+MODELS = [
+    LinearSVC(),
+    LinearSVC(loss="hinge"),
+    LinearSVC(penalty="l1"),
+    LinearSVC(multi_class="crammer_singer"),
+    LinearSVR(epsilon=0.1, intercept_scaling=1.0),
+    LinearSVR(epsilon=0.1, intercept_scaling=1.0, loss="squared_epsilon_insensitive"),
+]
+
+
+def objective(model, X, y, weights=1.0, fitted=None):
+    fitted = fitted or model
+    w, b = np.atleast_2d(fitted.coef_), np.atleast_1d(fitted.intercept_)
+    found, v = X @ w.T + b, np.r_[w.ravel(), b / model.intercept_scaling]
+    if isinstance(model, LinearSVR):
+        losses = (abs(y - found[:, 0]) - model.epsilon).clip(min=0)[:, None]
+    elif model.multi_class == "crammer_singer":
+        member = y[:, None] == np.unique(y)
+        return v @ v / 2 + model.C * np.sum(
+            weights * ((found + ~member).max(axis=1) - found[member])
+        )
+    else:
+        losses = (1 - np.where(y[:, None] == np.unique(y)[-len(w) :], found, -found)).clip(min=0)
+    penalty = abs(v).sum() if getattr(model, "penalty", "l2") == "l1" else v @ v / 2
+    return penalty + model.C * np.sum(
+        weights * (losses ** (1 + ("squared" in model.loss))).sum(axis=1)
+    )
+
+
+def least_objective(model, X, y, weights):
+    """The optimum of one binary or regression problem, or of Crammer and Singer's."""
+    n, costs = len(y), model.C * weights
+    free = model.fit_intercept and model.intercept_scaling == np.inf
+    Z = np.c_[dense(X), np.full(n, 1 if free else model.intercept_scaling * model.fit_intercept)]
+    if getattr(model, "penalty", "l2") == "l1":
+        signed, prices = (
+            np.where(y, 1, -1)[:, None] * np.c_[Z, -Z],
+            np.tile(np.r_[np.ones(X.shape[1]), not free], 2),
+        )
+
+        def value(v):
+            slack = (1 - signed @ v).clip(min=0)
+            return prices @ v + costs @ slack**2, prices - 2 * (costs * slack) @ signed
+
+        options = {"ftol": 1e-15, "gtol": 1e-10, "maxiter": 10**5, "maxfun": 10**5}
+        return minimize(
+            value, 0 * prices, jac=True, bounds=[(0, None)] * len(prices), options=options
+        ).fun
+    K = Z @ Z.T
+    if getattr(model, "multi_class", "") == "crammer_singer":
+        k = y.max() + 1
+        Q, own = np.kron(K, np.eye(k)), (costs[:, None] * np.eye(k)[y]).ravel()
+        wrong = 1.0 * (own == 0)
+        x, _ = solve_qp(Q, -Q @ own - wrong, np.kron(np.eye(n), np.ones(k)), costs, np.inf)
+        return wrong @ x - (own - x) @ Q @ (own - x) / 2
+    if isinstance(model, LinearSVR):
+        s, costs, K = np.repeat([1, -1], n), np.tile(costs, 2), np.tile(K, (2, 2))
+        gains = s * np.tile(y, 2) - model.epsilon
+    else:
+        s, gains = np.where(y, 1, -1), np.ones(n)
+    Q, squared = K * np.outer(s, s), "squared" in model.loss
+    Q = Q + np.diag(0.5 / costs) * squared
+    x, _ = solve_qp(Q, -gains, [s] * free, [0] * free, np.inf if squared else costs)
+    return gains @ x - x @ Q @ x / 2
+
+
+INTERCEPTS = [{"intercept_scaling": 3.0}, {"intercept_scaling": np.inf}, {"fit_intercept": False}]
+
+
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize("intercept", INTERCEPTS, ids=str)
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_the_objective_is_the_independent_optimum(model, intercept, wide):
+    joint = getattr(model, "multi_class", "") == "crammer_singer"
+    model = clone(model).set_params(C=2.0, tol=1e-8, **intercept)
+    X, y = documents(90, classes=2 + joint) if wide else data_for(model, classes=2 + joint)
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    if joint and model.intercept_scaling == np.inf:
+        with pytest.raises(ValueError, match="finite intercept_scaling"):
+            model.fit(X, y)
+        return
+    found = objective(model.fit(X, y, weights), X, y, weights)
+    assert found == pytest.approx(least_objective(model, X, y, weights), rel=1e-7)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_coefficients_match_scikit_learn(model):
+    X, y = data_for(model, 150)
+    ours = clone(model).fit(X, y)
+    params = {k: v for k, v in model.get_params().items() if k not in ("n_jobs", "max_time")}
+    theirs = getattr(svm, type(model).__name__)(**params | {"tol": 1e-9, "max_iter": 10**7}).fit(
+        X, y
+    )
+    assert (ours.coef_.shape, ours.intercept_.shape) == (
+        theirs.coef_.shape,
+        theirs.intercept_.shape,
+    )
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-4)
+
+
+@pytest.mark.parametrize("C", [0.1, 30])
+@pytest.mark.parametrize(
+    "data",
+    [
+        lambda: blobs(4000, 40, 3),
+        lambda: blobs(300, 400, 3),
+        lambda: documents(2500, classes=3),
+        lambda: documents(2500, classes=18),
+    ],
+    ids=["tall", "wide", "sparse", "lanes"],
+)
+@pytest.mark.parametrize("model", [*MODELS, LinearSVR()], ids=repr)
+def test_the_reported_gap_bounds_the_error(model, data, C):
+    X, y = data()
+    model = clone(model).set_params(C=C).fit(X, y)
+    exact = clone(model).set_params(tol=1e-7).fit(X, y)
+    assert model.duality_gap_ <= 1e-4
+    assert objective(model, X, y) <= (1 + 1e-7 + 1.01 * model.duality_gap_) * objective(exact, X, y)
+
+
+@pytest.mark.filterwarnings("ignore:Liblinear failed")
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine, load_digits])
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_defaults_converge_on_unscaled_data(model, load):
+    X, y = load(return_X_y=True)
+    if y.max() == 1 and getattr(model, "multi_class", "") == "crammer_singer":
+        y = y + (np.arange(len(y)) % 9 == 0)
+    model = clone(model).fit(X, y)
+    assert model.duality_gap_ <= 1e-4
+    if getattr(model, "multi_class", "") != "crammer_singer":
+        params = {k: v for k, v in model.get_params().items() if k not in ("n_jobs", "max_time")}
+        theirs = getattr(svm, type(model).__name__)(**params).fit(X, y)
+        assert objective(model, X, y) <= (1 + 1e-4) * objective(model, X, y, fitted=theirs)
+
+
+def test_the_regression_intercept_is_free_by_default():
+    X, y = load_diabetes(return_X_y=True)
+    base, moved = LinearSVR(C=10).fit(X, y), LinearSVR(C=10).fit(X, y + 1e7)
+    assert_allclose(moved.coef_, base.coef_, atol=1e-3)
+    assert_allclose(moved.intercept_, base.intercept_ + 1e7, rtol=0, atol=1e-3)
+    assert_allclose(LinearSVR().fit(X, np.full(len(y), 5.0)).predict(X[:2]), 5)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_max_iter_warns(model):
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        assert clone(model).set_params(max_iter=1).fit(*data_for(model, 400)).n_iter_ == 1
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LinearSVC("l1", "hinge"),
+        LinearSVC("l1", dual=True),
+        LinearSVC(loss="hinge", dual=False),
+        LinearSVR(dual=False),
+    ],
+    ids=repr,
+)
+def test_illegal_combinations_are_refused(model):
+    with pytest.raises(ValueError, match="Unsupported set of arguments"):
+        model.fit(*blobs())
+
+
+@pytest.mark.parametrize("wrap", [np.array, sp.csr_array])
+@pytest.mark.parametrize("rows", [91, 20001])
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "params", [{"fit_intercept": False}, {"intercept_scaling": 100.0}], ids=str
+)
+def test_l1_min_c_is_where_the_model_starts(params, classes, rows, wrap):
+    X, y = blobs(rows, classes=classes)
+    C = l1_min_c(wrap(X), y, **params)
+    assert C == pytest.approx(svm.l1_min_c(X, y, **params))
+    assert l1_min_c(X, y, loss="log", **params) == pytest.approx(4 * C)
+    for factor, nonzero in ((1, False), (1.005, True)):
+        model = LinearSVC("l1", C=factor * C, **params).fit(wrap(X), y)
+        assert (model.coef_.any() or np.any(model.intercept_)) == nonzero
+
+
+def test_coefficients_are_live_and_may_be_sparse():
+    X, y = documents(classes=3)
+    model = LinearSVC("l1").fit(X, y)
+    expected = model.decision_function(X)
+    assert 0 < model.sparsify().coef_.nnz < X.shape[1]
+    assert_allclose(model.decision_function(X), expected)
+    assert_allclose(model.decision_function(X.toarray()), expected)
+    assert_array_equal(model.densify().decision_function(X), expected)
+    model.coef_ *= 2
+    model.intercept_ = 2 * model.intercept_
+    assert_allclose(model.decision_function(X), 2 * expected)
+    model.coef_ = model.coef_[:, 1:]
+    with pytest.raises(ValueError, match="do not agree"):
+        model.predict(X)
+    assert LinearSVR(fit_intercept=False).fit(*curve()).intercept_ == 0.0

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import blobs
+from sklearn import svm
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import log_loss
+
+from oxsvm import SVC, NuSVC
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("kind", [SVC, NuSVC])
+def test_log_loss_is_as_good_as_scikit_learns(kind, classes, kernel):
+    X, y = blobs(4000, 10, classes, shift=2)
+    params = {"kernel": kernel, "probability": True, "random_state": 0}
+    ours, theirs = (
+        k(**params).fit(X[:1000], y[:1000]) for k in (kind, getattr(svm, kind.__name__))
+    )
+    found = ours.predict_proba(X[1000:])
+    assert_allclose(found.sum(axis=1), 1)
+    assert_allclose(ours.predict_log_proba(X[1000:]), np.log(found))
+    assert log_loss(y[1000:], found) < 1.02 * log_loss(y[1000:], theirs.predict_proba(X[1000:]))
+    assert np.median(abs(ours.probA_ / theirs.probA_ - 1)) < 0.15
+
+
+def test_the_folds_do_not_see_their_own_rows():
+    # The model memorises this noise, so scores that leaked would look certain.
+    X, y = blobs(400, 50, shift=0.0)
+    model = SVC(C=100, probability=True, random_state=0).fit(X, y)
+    assert model.score(X, y) == 1
+    assert abs(model.predict_proba(X) - 0.5).max() < 0.2
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_higher_score_never_means_a_lower_probability(seed):
+    X, y = blobs(30, 40, shift=0.0, seed=seed)
+    model = SVC(probability=True, random_state=seed).fit(X, y)
+    assert (np.diff(model.predict_proba(X)[np.argsort(model.decision_function(X)), 1]) >= 0).all()
+
+
+def test_the_seed_affects_the_probabilities_alone():
+    X, y = blobs(classes=3)
+    a, again, b = (SVC(probability=True, random_state=seed).fit(X, y) for seed in (0, 0, 1))
+    assert_array_equal(a.predict_proba(X), again.predict_proba(X))
+    assert (a.probA_ != b.probA_).any()
+    assert_array_equal(a.dual_coef_, SVC().fit(X, y).dual_coef_)
+
+
+@pytest.mark.parametrize("kind", [SVC, NuSVC])
+def test_tiny_classes_get_probabilities(kind):
+    found = (
+        kind(probability=True).fit([[0], [1], [3], [3.5]], [0, 1, 2, 2]).predict_proba([[0], [9]])
+    )
+    assert_allclose(found.sum(axis=1), 1)
+
+
+def test_predict_proba_follows_the_parameter():
+    model = SVC().fit(*blobs())
+    assert not hasattr(model, "predict_proba")
+    assert model.probA_.shape == (0,)
+    with pytest.raises(NotFittedError, match="probability=False"):
+        model.set_params(probability=True).predict_proba([[0] * 4])

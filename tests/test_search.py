@@ -1,0 +1,148 @@
+"""Warm starts, SVCCV and SVRCV."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import kernel_matrix
+from samples import KERNEL_ESTIMATORS, blobs, curve, data_for, dna, scores
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+
+from oxsvm import SVC, SVCCV, SVR, SVRCV, Kernel
+
+pytestmark = pytest.mark.filterwarnings("ignore:The best")
+
+
+@pytest.mark.parametrize("rows", [100, 1500])
+@pytest.mark.parametrize("change", ["up", "down", "append", "truncate", "other data"])
+@pytest.mark.parametrize("kind", KERNEL_ESTIMATORS)
+def test_a_warm_start_reaches_the_cold_optimum(kind, change, rows):
+    X, y = data_for(kind(), 2 * rows)
+    model = kind(warm_start=True, tol=2e-5).fit(X[:rows], y[:rows])
+    name = "nu" if "nu" in model.get_params() else "C"
+    model.set_params(**{name: getattr(model, name) * {"up": 1.5, "down": 0.8}.get(change, 1)})
+    part = {
+        "append": slice(None),
+        "truncate": slice(rows // 2),
+        "other data": slice(rows, None),
+    }.get(change, slice(rows))
+    cold = clone(model).fit(X[part], y[part])
+    assert_allclose(scores(model.fit(X[part], y[part]), X), scores(cold, X), atol=2e-3)
+
+
+@pytest.mark.parametrize("kind", KERNEL_ESTIMATORS)
+def test_a_warm_start_has_little_left_to_do(kind):
+    X, y = data_for(kind(), 1500)
+    model = kind(warm_start=True).fit(X, y)
+    cold = np.sum(model.n_iter_)
+    assert np.sum(model.fit(X, y).n_iter_) < 0.05 * cold
+
+
+def test_a_warm_start_survives_new_classes():
+    X, y = blobs(classes=3)
+    model = SVC(warm_start=True).fit(X[y < 2], y[y < 2]).fit(X, y)
+    assert_array_equal(model.dual_coef_, SVC().fit(X, y).dual_coef_)
+
+
+@pytest.mark.parametrize(
+    ("search", "plain", "data"),
+    [
+        (SVCCV(), SVC(), lambda: blobs(600)),
+        (
+            SVCCV(class_weight="balanced"),
+            SVC(class_weight="balanced"),
+            lambda: blobs(700, 150, 4, shift=3),
+        ),
+        (SVCCV(kernel="linear"), SVC(kernel="linear"), lambda: blobs(900, 5, 3)),
+        (
+            SVCCV(kernel=Kernel("spectrum", k=2)),
+            SVC(kernel=Kernel("spectrum", k=2)),
+            lambda: dna(400),
+        ),
+        (SVRCV(epsilons=[0.3, 0.05]), SVR(), lambda: curve(500)),
+    ],
+)
+def test_held_out_scores_are_those_of_separate_fits(search, plain, data):
+    X, y = data()
+    X = np.array(X)
+    grid = {"C": [10.0, 0.1, 1.0]} | ({"gamma": [0.003, 0.03]} if plain.kernel == "rbf" else {})
+    grid |= {"epsilon": search.epsilons} if isinstance(plain, SVR) else {}
+    folds, checked = list(KFold(3, shuffle=True, random_state=0).split(X)), []
+
+    def compare(model, X_test, y_test):
+        train, _ = next(fold for fold in folds if np.array_equal(X[fold[1]], X_test))
+        separate = clone(model).set_params(tol=1e-7).fit(X[train], y[train])
+        assert_allclose(scores(model, X_test), scores(separate, X_test), atol=2e-3)
+        checked.append(model.C)
+        return model.score(X_test, y_test)
+
+    search = clone(search).set_params(Cs=grid["C"], gammas=grid.get("gamma"), cv=folds, tol=2e-5)
+    expected = GridSearchCV(clone(plain).set_params(tol=1e-7), grid, cv=folds).fit(X, y)
+    for scoring in (compare, None):
+        results = search.set_params(scoring=scoring).fit(X, y).cv_results_
+        assert results["params"] == expected.cv_results_["params"]
+        assert_allclose(
+            results["mean_test_score"], expected.cv_results_["mean_test_score"], atol=2e-3
+        )
+    assert len(checked) == 3 * len(results["params"])
+    assert search.best_score_ == results["mean_test_score"].max()
+    assert pd.DataFrame(results).loc[search.best_index_, "params"] == search.best_params_
+    assert_array_equal(
+        search.predict(X),
+        clone(plain).set_params(tol=2e-5, **search.best_params_).fit(X, y).predict(X),
+    )
+
+
+def test_held_out_rows_do_not_leak():
+    X, y = blobs(400, 30, shift=0.0)
+    assert SVCCV(Cs=[1e3], gammas=[0.1]).fit(X, y).best_score_ < 0.6
+
+
+def test_groups_weights_and_named_scoring():
+    X, y = blobs(300, classes=3)
+    groups, weights = np.arange(300) // 30, np.arange(300) % 4
+    search = SVCCV(Cs=[2.0], gammas=[0.2], cv=GroupKFold(3), scoring="f1_macro").fit(
+        X, y, weights, groups
+    )
+    from sklearn.metrics import f1_score
+
+    for i, (train, test) in enumerate(GroupKFold(3).split(X, y, groups)):
+        found = SVC(C=2.0, gamma=0.2).fit(X[train], y[train], weights[train]).predict(X[test])
+        expected = f1_score(y[test], found, average="macro", sample_weight=weights[test])
+        assert search.cv_results_[f"split{i}_test_score"] == pytest.approx([expected])
+    assert search.score(X, y) == f1_score(y, search.predict(X), average="macro")
+
+
+def test_probabilities_and_a_precomputed_kernel():
+    X, y = blobs(200)
+    params = {"Cs": 3, "probability": True, "scoring": "neg_log_loss", "random_state": 0}
+    given = SVCCV(kernel="precomputed", **params).fit(kernel_matrix(X, X), y)
+    computed = SVCCV(gammas=[1.0], **params).fit(X, y)
+    assert given.best_score_ == pytest.approx(computed.best_score_, abs=1e-3)
+    assert_allclose(given.predict_proba(kernel_matrix(X, X)), computed.predict_proba(X), atol=1e-3)
+    assert not hasattr(SVCCV(), "predict_proba")
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_the_default_grid_follows_the_scale_of_the_data(kernel):
+    X, y = curve(200)
+    small, large = SVRCV(kernel=kernel).fit(X, y), SVRCV(kernel=kernel).fit(1024 * X, 500 * y)
+    assert small.best_score_ > 0.7
+    assert_allclose(large.predict(1024 * X), 500 * small.predict(X), atol=5)
+
+
+def test_an_optimum_on_the_edge_warns(recwarn):
+    X, y = curve(200)
+    with pytest.warns(UserWarning, match="best C, 0.01, is on the edge .* larger values to Cs"):
+        SVRCV(Cs=[1e-3, 1e-2], gammas=[0.1], epsilons=[0.1]).fit(X, y)
+    SVRCV(Cs=[3.0], gammas=[1e-6, 0.1, 1e3], epsilons=[0.1]).fit(X, y)
+    assert not recwarn.list
+
+
+@pytest.mark.parametrize(
+    "params", [{"Cs": []}, {"Cs": [-1]}, {"gammas": ["wide"]}, {"scoring": "nonsense"}]
+)
+def test_a_bad_grid_is_refused(params):
+    with pytest.raises(ValueError, match=next(iter(params))):
+        SVCCV(**params).fit(*blobs())

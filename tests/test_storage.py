@@ -1,0 +1,57 @@
+"""Pickles and skops files."""
+
+import pickle
+
+import pytest
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import blobs
+from stored_models import FOLDER, fitted_models, outputs
+
+from oxsvm import SVC, LinearSVC, _estimator
+
+
+def by_skops(model):
+    data = skops.io.dumps(model)
+    unknown = skops.io.get_untrusted_types(data=data)
+    assert all(name.startswith(("oxsvm.", "scipy.sparse.")) for name in unknown), unknown
+    return skops.io.loads(data, trusted=unknown)
+
+
+@pytest.mark.parametrize("round_trip", [lambda model: pickle.loads(pickle.dumps(model)), by_skops])
+def test_a_round_trip_keeps_every_bit(round_trip):
+    for model, samples in fitted_models():
+        expected = outputs(model, samples)
+        for name, found in outputs(round_trip(model), samples).items():
+            assert_array_equal(found, expected[name])
+
+
+@pytest.mark.parametrize("version", range(1, _estimator.FORMAT_VERSION + 1))
+def test_every_released_format_still_loads(version):
+    for model, samples, expected in pickle.loads(
+        (FOLDER / f"format_{version}.pickle").read_bytes()
+    ):
+        found = outputs(model, samples)
+        assert found.keys() == expected.keys()
+        for name, values in expected.items():
+            (assert_allclose if values.dtype.kind == "f" else assert_array_equal)(
+                found[name], values
+            )
+
+
+@pytest.mark.parametrize("kind", [SVC, LinearSVC])
+def test_a_pickle_holds_no_cache_and_no_training_set(kind):
+    X, y = blobs(5000, 10, shift=4)
+    model = kind().fit(X, y)
+    before = pickle.dumps(model)
+    model.predict(X)
+    assert pickle.dumps(model) == before
+    assert len(before) < X.nbytes / 10
+
+
+def test_a_future_format_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(_estimator, "FORMAT_VERSION", 999)
+        data = pickle.dumps(SVC().fit(*blobs()))
+    with pytest.raises(ValueError, match=r"format version 999.*Upgrade oxsvm"):
+        pickle.loads(data)
