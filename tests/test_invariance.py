@@ -107,6 +107,15 @@ def test_a_score_does_not_depend_on_its_batch(model, data):
         assert_array_equal(scores(model, X[rows]), whole[rows])
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "sigmoid"])
+def test_a_model_of_pixels_scores_rows_on_and_off_their_grid(kernel):
+    X, y = pixels()
+    model = SVC(kernel=kernel, gamma=0.002).fit(X[y < 2], y[y < 2])
+    new = X[:60] + np.array([0, 0, 1e-9, 0.3, 0, 1e3]).repeat(10)[:, None]
+    expected = kernel_matrix(new, model.support_vectors_, kernel, 0.002) @ model.dual_coef_[0]
+    assert_allclose(scores(model, new), expected + model.intercept_, rtol=1e-10, atol=1e-10)
+
+
 def test_every_simd_level_finds_the_same_optimum(run_python):
     code = """
         import json, numpy as np, oxsvm, samples as s

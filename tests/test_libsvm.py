@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from libsvm import svmutil
+from libsvm import svm, svmutil
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import kernel_matrix
 from samples import KERNEL_ESTIMATORS, blobs, curve, data_for, scores
@@ -15,8 +15,10 @@ from oxsvm.io import load_libsvm, save_libsvm
 
 
 def libsvm_predict(model, X, options=""):
-    labels, _, values = svmutil.svm_predict([0] * len(X), X.tolist(), model, "-q " + options)
-    return np.array(labels), np.array(values)
+    if options:
+        return tuple(map(np.array, svmutil.svm_predict([0] * len(X), X.tolist(), model, "-q -b 1")[::2]))
+    # `svmutil.svm_predict` overruns its buffer on a nu-SVC of several classes, so call C directly.
+    return [np.array([svm.libsvm.svm_predict(model, svm.gen_svm_nodearray(x)[0]) for x in X.tolist()])]
 
 
 @pytest.fixture

@@ -145,7 +145,7 @@ def test_a_tiny_one_class_nu_finds_the_enclosing_boundary(rows):
 
 
 def test_a_tiny_margin_is_found_to_tol():
-    X, y = blobs(300, 3, shift=1)
+    X, y = blobs(300, 3, shift=0.5)
     model = NuSVC(nu=0.25, gamma=0.5).fit(X, y)
     assert model.margin_[0] < 0.01
     assert_allclose(

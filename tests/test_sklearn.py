@@ -16,14 +16,23 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import oxsvm
-from oxsvm import SVC, SVCCV, SVRCV, Landmarks, NuSVC
+from oxsvm import SVC, SVCCV, SVRCV, Landmarks, NuSVC, OneClassSVM
 
-INFEASIBLE = "its classes are so unequal in weight that the default nu is infeasible"
-EXPECTED_FAILURES = {
-    NuSVC: {"check_class_weight_classifiers": INFEASIBLE},
-}
+INFEASIBLE = "its classes are so unequal in weight that its nu is infeasible"
+ON_THE_BOUNDARY = "free support vectors score zero, so rounding decides their predicted sign"
+EQUIVALENCE = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+
+
+def expected_failures(estimator):
+    if isinstance(estimator, NuSVC):
+        checks = ["check_class_weight_classifiers", *(EQUIVALENCE if estimator.nu == 0.5 else [])]
+        return dict.fromkeys(checks, INFEASIBLE)
+    return dict.fromkeys(EQUIVALENCE if isinstance(estimator, OneClassSVM) else [], ON_THE_BOUNDARY)
+
+
 CHECKED = [
     *(kind(tol=1e-10) for kind in ESTIMATORS),
+    NuSVC(nu=0.3, tol=1e-10),
     SVC(kernel="linear", tol=1e-10),
     Landmarks(n_components=10),
     SVCCV(Cs=[1.0], gammas=["scale"], cv=2, tol=1e-10),
@@ -32,7 +41,7 @@ CHECKED = [
 
 
 @parametrize_with_checks(
-    CHECKED, expected_failed_checks=lambda e: EXPECTED_FAILURES.get(type(e), {})
+    CHECKED, expected_failed_checks=expected_failures
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

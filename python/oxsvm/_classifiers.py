@@ -17,6 +17,8 @@ from ._kernel import BaseKernel
 from ._kernel_svm import Formulation, KernelSVM, TrainingSet
 from ._types import Floats
 
+# The pairs of this many classes already take gigabytes.
+_MOST_CLASSES = 4096
 _ATTRIBUTES = {
     "classes_": ("ndarray", "The sorted labels of the classes that had weight."),
     "class_weight_": ("ndarray", "Each class's factor."),
@@ -43,6 +45,11 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
 
     def _training_set(self, targets: _targets.Labels, weights: Floats) -> TrainingSet:
         classes = _targets.weigh_classes(targets, weights, self.class_weight)
+        if len(classes.labels) > _MOST_CLASSES:
+            raise ValueError(
+                f"y has {len(classes.labels)} classes, but one against one takes at most "
+                f"{_MOST_CLASSES}. Use LinearSVC, or a regressor if y is a quantity."
+            )
         self._check_classes(classes)
         self.classes_, self.class_weight_ = classes.labels, classes.factors
         return TrainingSet(classes.members, classes.weights)

@@ -13,8 +13,6 @@ from ._parameters import SHARED, Rule
 
 # Raise this, and migrate older states in `__setstate__`, when the stored attributes change.
 FORMAT_VERSION = 1
-# Private fitted state that a new fit does not always overwrite.
-_DERIVED = ("_cache", "_tie_order")
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
@@ -66,7 +64,7 @@ class Estimator(BaseEstimator):
             )
 
     def _forget_fit(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_") or name in _DERIVED]:
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_tie_order"]:
             delattr(self, name)
 
     def __copy__(self) -> Any:
@@ -75,7 +73,7 @@ class Estimator(BaseEstimator):
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "_cache"}
+        state = {name: [] if name == "_cache" else value for name, value in vars(self).items()}
         state["_oxsvm_format"], state["_oxsvm_version"] = FORMAT_VERSION, _native.__version__
         # A search may give this estimator any registered kernel's name, in another process.
         unfitted = "kernel" in state and not self.__sklearn_is_fitted__()

@@ -139,6 +139,7 @@ class KernelSVM(Estimator):
     def _adopt(self, fitted: dict[str, Any], kernel: BaseKernel, samples: Any) -> None:
         """Sets the fitted attributes from the core's result."""
         classes = len(fitted["counts"])
+        self._cache: list[Model] = []
         self.kernel_, self.gamma_ = kernel, _resolve.first_gamma(kernel)
         self.support_ = fitted["support"].astype(np.int32)
         self.n_support_ = fitted["counts"].astype(np.int32)
@@ -182,10 +183,9 @@ class KernelSVM(Estimator):
     def _model(self) -> Model:
         """The packed model. Building it checks the fitted attributes."""
         self._check_fitted()
-        model: Model | None = vars(self).get("_cache")
-        if model is None or not model.is_current(self):
-            model = self._cache = Model(self)
-        return model
+        if not self._cache or not self._cache[0].is_current(self):
+            self._cache[:] = [Model(self)]
+        return self._cache[0]
 
     def _evaluate(self, X: Any, output: Output, sigmoids: Floats | None = None) -> Floats:
         model = self._model()

@@ -72,7 +72,6 @@ def fit(estimator: Any, X: Any, y: Any, client: Any = None, *, sample_weight: An
     model, rows, report = _iterate(client, solver, shards, began)
 
     vars(model).update(clone(estimator).get_params(deep=False))
-    vars(model).pop("_cache", None)
     model.support_, model.shape_fit_ = rows.numbers[model.support_].astype(np.int32), X.shape
     if classifies:
         model.classes_, model.class_weight_ = classes[kept], factors[kept]

@@ -16,7 +16,7 @@ pub trait Pairwise: Sized + Send + Sync + 'static {
 
     fn new(params: &Params) -> Result<Self, String>;
 
-    /// Writes the block, row by row, with about the precision of `T`. `columns` come shortest first.
+    /// Writes the block over zeros, row by row, with about the precision of `T`. `columns` come shortest first.
     fn compare<T: Real>(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]);
 
     /// Cycles for two strings of this length.
@@ -106,7 +106,7 @@ impl<P: Pairwise> Kernel for Normalised<P> {
             |string: &[u32]| string.iter().map(|&symbol| self.kernel.canonical(symbol)).collect();
         let strings: Vec<Vec<u32>> = samples.strings()?.iter().map(canonical).collect();
         let scale = |(i, string): (usize, &Vec<u32>)| {
-            let mut own = [1.0];
+            let mut own = [f64::from(!self.normalize)];
             if self.normalize {
                 self.kernel.compare::<f64>(&[string], &[string], &mut own);
             }

@@ -1,7 +1,6 @@
 //! The rows of a dear kernel against the active samples, most recently used first to stay.
 //!
-//! Storage is cut into bands of columns. A band's task computes the missing rows and applies all
-//! the steps while they are in the processor's cache.
+//! Storage is cut into bands of columns. Each is a task of its own, and keeps its samples packed.
 
 use oxsvm_simd::{Aligned, Real, add_lines};
 
@@ -11,35 +10,28 @@ use crate::kernel::{Columns, Gram, Located};
 use crate::run::{Run, for_each};
 
 const ABSENT: u32 = u32::MAX;
-/// Columns in a band. A Python function wants larger blocks.
+/// Columns in a band.
 const BAND: usize = 512;
-const FUNCTION_BAND: usize = 2048;
 /// However small `cache_size` is, this many rows are held.
 const FEWEST_ROWS: usize = 16;
 
 #[derive(Default)]
 pub struct RowCache<T> {
     values: Aligned<T>,
-    band: usize,
     capacity: usize,
     /// By position among the active samples.
     slot_of: Vec<u32>,
     /// The position that each slot holds, and when it was last used.
     slots: Vec<(u32, u64)>,
     clock: u64,
-    /// Each band's samples, if they are dense. Any number of rows is then cheap to compute.
+    /// Each band's samples.
     packed: Vec<Columns<T>>,
 }
 
 impl<T: Real> RowCache<T> {
     /// Empties the cache, and sizes it for rows of `width`.
-    pub fn reset(&mut self, gram: &Gram, width: usize, bytes: usize) -> Result<()> {
-        self.band = if let Gram::Function(_) = gram {
-            FUNCTION_BAND.min(width.max(1).next_multiple_of(16))
-        } else {
-            BAND
-        };
-        let padded = width.max(1).next_multiple_of(self.band);
+    pub fn reset(&mut self, width: usize, bytes: usize) -> Result<()> {
+        let padded = width.max(1).next_multiple_of(BAND);
         self.capacity = (bytes / size_of::<T>() / padded).min(width).max(FEWEST_ROWS);
         if self.values.len() < self.capacity * padded {
             self.values = Aligned::default();
@@ -62,7 +54,7 @@ impl<T: Real> RowCache<T> {
     #[inline(always)]
     fn offset(&self, position: u32) -> usize {
         let position = position as usize;
-        position / self.band * self.band * self.capacity + position % self.band
+        position / BAND * BAND * self.capacity + position % BAND
     }
 
     /// Keeps the rows and columns of the increasing `positions`, which become 0, 1, 2 and so on.
@@ -72,28 +64,26 @@ impl<T: Real> RowCache<T> {
             (0..).zip(positions).map(|(new, &old)| (self.slot_of[old as usize], new)).collect();
         kept.retain(|&(slot, _)| slot != ABSENT);
         kept.sort_unstable();
-        let total = self.capacity * self.slot_of.len().next_multiple_of(self.band);
+        let total = self.capacity * self.slot_of.len().next_multiple_of(BAND);
         // Every value moves towards the start: first within the old shape, then band by band.
         let mut row = vec![T::default(); positions.len()];
         self.slot_of = vec![ABSENT; positions.len()];
         for (slot, &(old, position)) in kept.iter().enumerate() {
-            let values = &self.values[old as usize * self.band..];
+            let values = &self.values[old as usize * BAND..];
             row.iter_mut().zip(&from).for_each(|(out, &offset)| *out = values[offset]);
-            for (band, piece) in
-                self.values.chunks_mut(self.band * self.capacity).zip(row.chunks(self.band))
+            for (band, piece) in self.values.chunks_mut(BAND * self.capacity).zip(row.chunks(BAND))
             {
-                band[slot * self.band..][..piece.len()].copy_from_slice(piece);
+                band[slot * BAND..][..piece.len()].copy_from_slice(piece);
             }
             self.slots[slot] = (position, self.slots[old as usize].1);
             self.slot_of[position as usize] = slot as u32;
         }
         self.slots.truncate(kept.len());
-        let bands = positions.len().div_ceil(self.band).max(1);
-        let capacity = (total / (bands * self.band)).min(positions.len()).max(self.capacity);
+        let bands = positions.len().div_ceil(BAND).max(1);
+        let capacity = (total / (bands * BAND)).min(positions.len()).max(self.capacity);
         for band in (1..bands).rev() {
-            let start = band * self.band * self.capacity;
-            self.values
-                .copy_within(start..start + kept.len() * self.band, band * self.band * capacity);
+            let start = band * BAND * self.capacity;
+            self.values.copy_within(start..start + kept.len() * BAND, band * BAND * capacity);
         }
         self.capacity = capacity;
         self.packed.clear();
@@ -135,33 +125,30 @@ impl<T: Real> RowCache<T> {
 
     /// Makes sure of the rows at the distinct `positions`, of which there are at most a batch.
     fn load(&mut self, gram: &Gram, samples: &[u32], positions: &[u32], run: &Run) -> Result<()> {
-        let (missing, band) = (self.admit(positions), self.band);
+        let missing = self.admit(positions);
         if missing.is_empty() {
             return Ok(());
         }
-        crate::smo::stat(8, (missing.len() * samples.len()) as f64);
-        if gram.is_dense() && self.packed.is_empty() {
+        if self.packed.is_empty() {
             self.packed =
-                samples.chunks(band).map(|samples| gram.columns(samples)).collect::<Result<_>>()?;
+                samples.chunks(BAND).map(|samples| gram.columns(samples)).collect::<Result<_>>()?;
         }
         let wanted: Vec<u32> = missing.iter().map(|&position| samples[position as usize]).collect();
         let starts: Vec<usize> = missing
             .iter()
-            .map(|&position| self.slot_of[position as usize] as usize * band)
+            .map(|&position| self.slot_of[position as usize] as usize * BAND)
             .collect();
-        let as_columns = if gram.is_dense() { None } else { Some(gram.columns::<T>(&wanted)?) };
         let cycles = (samples.len() * missing.len()) as f64 * gram.cost();
-        let tasks = self.values.chunks_mut(band * self.capacity).zip(samples.chunks(band));
-        for_each(cycles, tasks.enumerate(), |(index, (values, samples))| match &as_columns {
-            Some(columns) => gram.sweep(samples, columns, &mut |tile| {
-                tile.transpose_to(values, |column| starts[column]);
-                run.check()
-            }),
-            None => gram.sweep(&wanted, &self.packed[index], &mut |tile| {
-                tile.copy_to(values, |row| starts[row]);
-                run.check()
-            }),
-        })
+        for_each(
+            cycles,
+            self.values.chunks_mut(BAND * self.capacity).zip(&self.packed),
+            |(values, columns)| {
+                gram.sweep(&wanted, columns, &mut |tile| {
+                    tile.copy_to(values, |row| starts[row]);
+                    run.check()
+                })
+            },
+        )
     }
 
     /// `out[i] += Σ K(samples[i], samples[position]) * factor` over `terms` of distinct positions.
@@ -175,11 +162,10 @@ impl<T: Real> RowCache<T> {
     ) -> Result<()> {
         for terms in terms.chunks(self.capacity.min(512)) {
             self.load(gram, samples, &Vec::from_iter(terms.iter().map(|term| term.0)), run)?;
-            let start = |position: u32| self.slot_of[position as usize] as usize * self.band;
+            let start = |position: u32| self.slot_of[position as usize] as usize * BAND;
             let terms: Vec<(usize, T)> =
                 terms.iter().map(|term| (start(term.0), T::of(term.1))).collect();
-            let tasks =
-                self.values.chunks(self.band * self.capacity).zip(out.chunks_mut(self.band));
+            let tasks = self.values.chunks(BAND * self.capacity).zip(out.chunks_mut(BAND));
             for_each((samples.len() * terms.len()) as f64 / 2.0, tasks, |(values, out)| {
                 add_lines(values, &terms, out);
                 Ok(())
@@ -196,7 +182,7 @@ impl<T: Real> RowCache<T> {
     /// Writes some columns of a cached row.
     fn read(&self, position: u32, columns: &Located, out: &mut [T]) {
         columns.read(
-            &self.values[self.slot_of[position as usize] as usize * self.band..],
+            &self.values[self.slot_of[position as usize] as usize * BAND..],
             out,
             |out, x| *out = x,
         );

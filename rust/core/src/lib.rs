@@ -21,7 +21,3 @@ mod smo;
 mod source;
 
 pub use error::{Error, Result};
-
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}

@@ -16,9 +16,9 @@ use crate::{Error, Result};
 /// whether it is built in, precomputed or a function.
 pub const SMALL: usize = 256;
 /// Up to this many, plain SMO over all samples beats blocks, for it computes fewer rows.
-fn medium() -> usize {
-    crate::knob("MEDIUM", 4080.0) as usize
-}
+const MEDIUM: usize = 4080;
+/// Single rows are computed fast from samples that fit in this many bytes of the nearer caches.
+const NEAR_BYTES: f64 = 256e3;
 /// A value that costs more cycles than this is cheaper to store and read back than to recompute.
 const DEAR: f64 = 8.0;
 /// The same, when each value is wanted by many solves.
@@ -93,7 +93,7 @@ impl<'a> Source<'a> {
 
         let largest = demand.largest_problem;
         let cost = if gram.linear().is_some() && largest > 4 * SMALL { 0.0 } else { gram.cost() };
-        let medium = (SMALL + 1..=medium()).contains(&largest);
+        let medium = (SMALL + 1..=MEDIUM).contains(&largest);
         let many = demand.solves_per_sample >= MANY_SOLVES;
         let tabulate = match demand.solves_per_sample {
             _ if matches!(gram, Gram::Lookup(_)) => false,
@@ -106,8 +106,7 @@ impl<'a> Source<'a> {
         let mut budget = demand.cache_bytes;
         let entries = (count as f64).powi(2);
         // A path of solves would otherwise check single-precision values again and again.
-        let double = !single
-            || (demand.path > 1 && 8.0 * entries <= 0.9 * budget && crate::knob("DT", 1.0) > 0.0);
+        let double = !single || (demand.path > 1 && 8.0 * entries <= 0.9 * budget && cost > DEAR);
         let table_bytes = entries * if double { 8.0 } else { 4.0 };
         if tabulate && table_bytes <= 0.95 * budget {
             storage.table = match double {
@@ -119,19 +118,18 @@ impl<'a> Source<'a> {
         budget -= if storage.table.is_some() { table_bytes } else { 0.0 };
         // Several problems share the budget, so each gets what it will probably use.
         let wanted_rows = square(largest)
-            * if demand.problems > 1 && 8.0 * square(largest) > budget {
-                crate::knob("RW", ROWS_WANTED)
-            } else {
-                1.0
-            };
-        let narrow = gram.is_dense()
-            && cost > 0.0
-            && 64.0 * cost * (largest as f64) < crate::knob("NB", 256e3);
+            * if demand.problems > 1 && 8.0 * square(largest) > budget { ROWS_WANTED } else { 1.0 };
+        let narrow = gram.is_dense() && cost > 0.0 && 64.0 * cost * (largest as f64) < NEAR_BYTES;
         let fetches = medium && (tabulated || narrow);
-        let cached = !tabulated && !fetches && cost > crate::knob("DEAR", DEAR) && largest > SMALL;
+        let cached = !tabulated && !fetches && cost > DEAR && largest > SMALL;
         let block_share = if cached { 0.05 } else { 0.25 };
-        let block_side =
-            if fetches && demand.problems == 1 { 2 * largest } else { (2 * largest).min(2048) };
+        let block_side = if fetches && demand.problems == 1 {
+            2 * largest
+        } else if fetches && demand.path > 1 {
+            largest + 32
+        } else {
+            (2 * largest).min(2048)
+        };
         let block_bytes = (block_share * budget).min(square(block_side));
         let row_bytes = if cached { wanted_rows.min(budget - block_bytes) } else { 0.0 };
         Ok(Self {

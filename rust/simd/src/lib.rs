@@ -4,6 +4,7 @@
 //! A function that takes a [`Simd`] token must be `#[inline(always)]`, and so must any closure
 //! that it is given: only code inlined into [`vectorized!`] is compiled for the chosen level.
 
+mod integers;
 mod level;
 mod memory;
 mod real;
@@ -13,6 +14,7 @@ mod tile;
 mod transpose;
 
 pub use fearless_simd::{self, prelude};
+pub use integers::IntegerPanels;
 pub use level::{level, level_name};
 pub use memory::{Aligned, prefetch};
 pub use real::{Real, Vector, exp2, lanes, load, splat, tanh};

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use crate::{Real, Vector, lanes, load, splat, vectorized};
+use crate::{Real, Vector, exp2, lanes, load, splat, vectorized};
 
 /// The dot product over the length of `a`.
 #[inline(always)]
@@ -59,26 +59,27 @@ pub fn map_in_place<T: Real, S: Simd>(
 }
 
 /// Adds the dot product of `factors` with each of `count` lines, `stride` apart, to every `step`th
-/// of `sums`.
-pub fn add_line_dots<T: Real>(
+/// of `sums`. With `EXP2`, each value in a line stands for that power of 2.
+pub fn add_line_dots<T: Real, const EXP2: bool>(
     (lines, stride): (&[T], usize),
     count: usize,
     factors: &[T],
     (sums, step): (&mut [f64], usize),
 ) {
     vectorized!(simd => {
-        let whole = count / 6 * 6;
-        for first in (0..whole).step_by(6) {
-            line_dots::<T, _, 6>(simd, (&lines[first * stride..], stride), factors, (&mut sums[first * step..], step));
-        }
-        for first in whole..count {
-            line_dots::<T, _, 1>(simd, (&lines[first * stride..], stride), factors, (&mut sums[first * step..], step));
-        }
-    });
+            // Several rows share the loads of `factors`, but would crowd out the exponential's constants.
+    let whole = if EXP2 { 0 } else { count / 6 * 6 };
+            for first in (0..whole).step_by(6) {
+                line_dots::<T, _, 6, EXP2>(simd, (&lines[first * stride..], stride), factors, (&mut sums[first * step..], step));
+            }
+            for first in whole..count {
+                line_dots::<T, _, 1, EXP2>(simd, (&lines[first * stride..], stride), factors, (&mut sums[first * step..], step));
+            }
+        });
 }
 
 #[inline(always)]
-fn line_dots<T: Real, S: Simd, const R: usize>(
+fn line_dots<T: Real, S: Simd, const R: usize, const EXP2: bool>(
     simd: S,
     (values, stride): (&[T], usize),
     factors: &[T],
@@ -93,15 +94,17 @@ fn line_dots<T: Real, S: Simd, const R: usize>(
     let mut start = 0;
     while start + n <= factors.len() {
         for r in 0..R {
-            totals[r] = load(simd, &lines[r][start..start + n])
-                .mul_add(load(simd, &factors[start..start + n]), totals[r]);
+            let values = load(simd, &lines[r][start..start + n]);
+            let values = if EXP2 { exp2::<T, S>(simd, values) } else { values };
+            totals[r] = values.mul_add(load(simd, &factors[start..start + n]), totals[r]);
         }
         start += n;
     }
     for r in 0..R {
         let mut total = totals[r].reduce_sum();
         for i in whole..factors.len() {
-            total += lines[r][i] * factors[i];
+            total += factors[i]
+                * if EXP2 { exp2::<T, S>(simd, splat(simd, lines[r][i]))[0] } else { lines[r][i] };
         }
         sums[r * step] += total.wide();
     }

@@ -70,21 +70,16 @@ pub fn fit(
     };
     // Pair updates cost about as much as the kernel values again.
     let values: f64 = pairs.iter().map(|pair| (pair.len() as f64).powi(2)).sum();
-    let solved = run.execute(gram.shareable_cycles(2.0 * values * (path.len() + folds) as f64), || {
-        let mut storage = Storage::default();
-        let t = std::time::Instant::now();
-        let source = Source::new(gram, &demand, &mut storage, run)?;
-        crate::smo::stat(11, t.elapsed().as_secs_f64());
-let shared = Shared { path, options, source: &source, data: &std::sync::OnceLock::new(), run };
-        let r = run.solve_each(pairs.len(), source.at_once, |workspace, index| {
-            pairs[index].solve(&shared, index as u64, workspace)
-        });
-        if crate::knob("STATS", 0.0) > 0.0 {
-            let s = std::mem::take(&mut *crate::smo::STATS.lock().unwrap());
-            eprintln!("total {:.1}ms prep {:.1} fill {:.1} smo {:.1} (newton {:.1}) spread {:.1} wake {:.1} audit {:.1} | Mvals {:.0}+{:.0} rounds {} wakes {} upd {} cost {:.1}", t.elapsed().as_secs_f64()*1e3, s[11]*1e3, s[0]*1e3, s[1]*1e3, s[2]*1e3, s[3]*1e3, s[4]*1e3, s[5]*1e3, s[6]/1e6, s[8]/1e6, s[7], s[9], s[10], gram.cost());
-        }
-        r
-    })?;
+    let solved =
+        run.execute(gram.shareable_cycles(2.0 * values * (path.len() + folds) as f64), || {
+            let mut storage = Storage::default();
+            let source = Source::new(gram, &demand, &mut storage, run)?;
+            let shared =
+                Shared { path, options, source: &source, data: &std::sync::OnceLock::new(), run };
+            run.solve_each(pairs.len(), source.at_once, |workspace, index| {
+                pairs[index].solve(&shared, index as u64, workspace)
+            })
+        })?;
     let mut solved = solved.into_iter();
     let gather = |set: &TrainingSet| {
         let pairs: Vec<_> = solved.by_ref().take(class_pairs(set.classes.len()).count()).collect();

@@ -194,11 +194,10 @@ fn cross_validate(
     let signs = machine.targets;
     let (full, mut scores, mut stop) =
         (machine.solver.state.clone(), vec![0.0; signs.len()], Stop::Converged);
-    let settings = Settings { tol: settings.tol.max(crate::knob("FOLDTOL", 0.0)), ..*settings };
     for fold in 0..FOLDS.min(signs.len()) {
         let weights: Vec<f64> =
             weights.iter().zip(folds).map(|(&w, &f)| if f == fold { 0.0 } else { w }).collect();
-        let solution = machine.solve(formulation, &weights, &settings)?;
+        let solution = machine.solve(formulation, &weights, settings)?;
         let Reading { scale, intercept } = formulation.read(&solution);
         for i in (0..signs.len()).filter(|&i| folds[i] == fold) {
             scores[i] = scale * machine.solver.state.product[i] + intercept;

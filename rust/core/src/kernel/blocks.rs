@@ -32,12 +32,8 @@ impl<T: Real> Tile<'_, T> {
         step: usize,
     ) {
         let lines = (&self.values[columns.start - self.columns.start..], self.stride);
-        add_line_dots(
-            lines,
-            self.rows.len(),
-            &factors[columns],
-            (&mut sums[self.rows.start * step..], step),
-        );
+        let add = if self.exponents { add_line_dots::<T, true> } else { add_line_dots::<T, false> };
+        add(lines, self.rows.len(), &factors[columns], (&mut sums[self.rows.start * step..], step));
     }
 
     /// Writes the value at (row, column) to `out[start(column) + row]`.
@@ -118,7 +114,7 @@ impl Gram<'_> {
                 samples.resize(terms.len().next_multiple_of(8), samples[0]);
                 factors.resize(samples.len(), T::default());
             }
-            let columns = self.columns::<T>(&samples)?;
+            let columns = self.columns::<T>(&samples)?.fused();
             let height = task_rows(rows.len(), 12, TASK_ROWS);
             let cycles = (rows.len() * samples.len()) as f64 * self.cost();
             for_each(cycles, rows.chunks(height).zip(out.chunks_mut(height)), |(rows, out)| {

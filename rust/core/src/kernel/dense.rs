@@ -45,7 +45,7 @@ impl<T: Real> Columns<T> {
         Ok(Self { frame, panels, norms, count })
     }
 
-    pub fn sweep(&self, source: &Vectors, rows: &[u32], sink: Sink<T>) -> Result<()> {
+    pub fn sweep(&self, source: &Vectors, rows: &[u32], fused: bool, sink: Sink<T>) -> Result<()> {
         let height = if self.frame.width < WIDE { NARROW_HEIGHT } else { WIDE_HEIGHT };
         let stride = span::<T>();
         let (mut values, mut scratch) =
@@ -66,8 +66,13 @@ impl<T: Real> Columns<T> {
                     0.5 * pairs.map(|(&a, b)| (a - b).wide().powi(2)).sum::<f64>()
                 };
                 let norms = (norms, &self.norms[columns.clone()]);
-                self.frame.formula.activate((&mut values, stride), norms, &half_distance);
-                sink(Tile { rows: span.clone(), columns, values: &values, stride })?;
+                let exponents = self.frame.formula.activate(
+                    (&mut values, stride),
+                    norms,
+                    &half_distance,
+                    fused,
+                );
+                sink(Tile { exponents, ..Tile::new(span.clone(), columns, &values, stride) })?;
             }
         }
         Ok(())

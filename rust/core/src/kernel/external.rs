@@ -44,12 +44,7 @@ pub(super) fn sweep_plugin<T: Real>(
                 }
                 false => data.fill(rows, other, samples, bytemuck::cast_slice_mut(&mut values))?,
             }
-            sink(Tile {
-                rows: span,
-                columns: columns.clone(),
-                values: &values,
-                stride: samples.len(),
-            })?;
+            sink(Tile::new(span, columns.clone(), &values, samples.len()))?;
         }
     }
     Ok(())
@@ -65,12 +60,7 @@ pub(super) fn sweep_function<T: Real>(
         for span in spans(rows.len(), FUNCTION_BLOCK / columns.len()) {
             let block = function(&rows[span.clone()], &samples[columns.clone()])?;
             let values: Vec<T> = block.into_iter().map(T::of).collect();
-            sink(Tile {
-                rows: span,
-                columns: columns.clone(),
-                values: &values,
-                stride: columns.len(),
-            })?;
+            sink(Tile::new(span, columns.clone(), &values, columns.len()))?;
         }
     }
     Ok(())

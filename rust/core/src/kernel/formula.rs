@@ -65,19 +65,24 @@ impl Formula {
     }
 
     /// Turns a tile's lines into kernel values, given −½|x|² for its rows and its columns.
-    /// `half_distance(row, column)` is asked for where those would lose it.
+    /// `half_distance(row, column)` is asked for where those would lose it. If `fused`, RBF values
+    /// are left as exponents, and the result says so.
     pub(super) fn activate<T: Real>(
         self,
         (values, stride): (&mut [T], usize),
         (rows, columns): (&[T], &[T]),
         half_distance: &dyn Fn(usize, usize) -> f64,
-    ) {
+        fused: bool,
+    ) -> bool {
         if matches!(self, Self::Rbf { .. }) && !T::SINGLE {
             for (row, norm) in rows.iter().enumerate().filter(|(_, norm)| norm.wide() < -FAR) {
                 mend_far_row(&mut values[row * stride..], norm.wide(), columns, &|column| {
                     half_distance(row, column)
                 });
             }
+        }
+        if fused && matches!(self, Self::Rbf { .. }) {
+            return true;
         }
         // Full lines are one long run.
         let (run, width) = match columns.len() == stride {
@@ -87,6 +92,7 @@ impl Formula {
         vectorized!(simd => for line in values[..rows.len() * stride].chunks_mut(run) {
             self.apply(simd, &mut line[..width]);
         });
+        false
     }
 
     #[inline(always)]

@@ -101,7 +101,7 @@ impl Lookup<'_> {
             for (line, &row) in values.chunks_mut(stride).zip(&rows[span.clone()]) {
                 self.read(row, &places, line, |out, x| *out = T::of(x));
             }
-            sink(Tile { rows: span, columns: 0..samples.len(), values: &values, stride })?;
+            sink(Tile::new(span, 0..samples.len(), &values, stride))?;
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ mod dense;
 mod external;
 mod formula;
 mod frame;
+mod grid;
 mod lookup;
 mod sparse;
 mod vectors;
@@ -48,11 +49,13 @@ pub enum Gram<'a> {
 pub struct Columns<T> {
     samples: Vec<u32>,
     packed: Packed<T>,
+    fused: bool,
 }
 
 enum Packed<T> {
     Dense(dense::Columns<T>),
     Sparse(sparse::Columns<T>),
+    Grid(grid::Columns<T>),
     Plugin(Arc<Prepared>),
     /// The rows' side needs the sample numbers alone.
     Numbers,
@@ -63,11 +66,17 @@ impl<T: Real> Columns<T> {
     /// Tiles start at multiples of this many columns, and end at one or at the last column.
     pub fn grain(&self) -> usize {
         match &self.packed {
-            Packed::Dense(_) => dense::span::<T>(),
+            Packed::Dense(_) | Packed::Grid(_) => dense::span::<T>(),
             Packed::Sparse(packed) => packed.span(),
             Packed::Plugin(data) => external::plugin_span(data),
             Packed::Numbers | Packed::Combined(_) => SPAN,
         }
+    }
+
+    /// Promises that tiles will only be read by one [`Tile::add_dots`] each, which can then take the
+    /// RBF kernel's exponential on the way and save a pass.
+    pub(crate) fn fused(self) -> Self {
+        Self { fused: true, ..self }
     }
 
     pub fn count(&self) -> usize {
@@ -81,9 +90,15 @@ pub struct Tile<'a, T> {
     pub columns: Range<usize>,
     values: &'a [T],
     stride: usize,
+    /// Whether the values have yet to be raised as powers of 2.
+    exponents: bool,
 }
 
 impl<'a, T> Tile<'a, T> {
+    fn new(rows: Range<usize>, columns: Range<usize>, values: &'a [T], stride: usize) -> Self {
+        Self { rows, columns, values, stride, exponents: false }
+    }
+
     /// The values of one of `self.rows`.
     #[inline(always)]
     pub fn line(&self, row: usize) -> &'a [T] {
@@ -110,7 +125,7 @@ impl Gram<'_> {
                 Packed::Combined(samples.chunks(SPAN).map(pack).collect::<Result<_>>()?)
             }
         };
-        Ok(Columns { samples: samples.to_vec(), packed })
+        Ok(Columns { samples: samples.to_vec(), packed, fused: false })
     }
 
     /// Gives `sink` the kernel between `rows` of these samples and `columns`, which come from the
@@ -118,8 +133,15 @@ impl Gram<'_> {
     pub fn sweep<T: Real>(&self, rows: &[u32], columns: &Columns<T>, sink: Sink<T>) -> Result<()> {
         let samples = &columns.samples[..];
         match (self, &columns.packed) {
-            (Self::Vectors(vectors), Packed::Dense(packed)) => packed.sweep(vectors, rows, sink),
-            (Self::Vectors(vectors), Packed::Sparse(packed)) => packed.sweep(vectors, rows, sink),
+            (Self::Vectors(vectors), Packed::Dense(packed)) => {
+                packed.sweep(vectors, rows, columns.fused, sink)
+            }
+            (Self::Vectors(vectors), Packed::Sparse(packed)) => {
+                packed.sweep(vectors, rows, columns.fused, sink)
+            }
+            (Self::Vectors(vectors), Packed::Grid(packed)) => {
+                packed.sweep(vectors, vectors.known_grid(), rows, sink)
+            }
             (Self::Plugin(data), Packed::Plugin(other)) => {
                 external::sweep_plugin(data, rows, other, samples, sink)
             }
@@ -129,7 +151,7 @@ impl Gram<'_> {
             (Self::Lookup(lookup), _) => lookup.sweep(rows, samples, sink),
             (Self::Constant(value), _) => {
                 let values = &vec![T::of(*value); samples.len()];
-                sink(Tile { rows: 0..rows.len(), columns: 0..samples.len(), values, stride: 0 })
+                sink(Tile::new(0..rows.len(), 0..samples.len(), values, 0))
             }
             (Self::Combined(operator, parts), Packed::Combined(packed)) => {
                 sweep_combined(*operator, parts, rows, packed, sink)
@@ -214,7 +236,7 @@ fn sweep_combined<T: Real>(
                 Ok(())
             })?;
             let columns = index * SPAN..index * SPAN + stride;
-            sink(Tile { rows: span.clone(), columns, values: &values, stride })?;
+            sink(Tile::new(span.clone(), columns, &values, stride))?;
         }
     }
     Ok(())

@@ -35,7 +35,7 @@ impl<T: Real> Columns<T> {
         sparse_span::<T>(self.frame.width)
     }
 
-    pub fn sweep(&self, source: &Vectors, rows: &[u32], sink: Sink<T>) -> Result<()> {
+    pub fn sweep(&self, source: &Vectors, rows: &[u32], fused: bool, sink: Sink<T>) -> Result<()> {
         let mut scratch = Rows::default();
         let fetched = source.fetch(&self.frame, rows, &mut scratch)?;
         let places = (0..rows.len()).map(|i| fetched.place(i));
@@ -53,8 +53,9 @@ impl<T: Real> Columns<T> {
                 let distance =
                     |r, c| half_distance(lines[rows.start + r], packed.get(columns.start + c));
                 let norms = (&norms[rows.clone()], &self.rows.norms[columns.clone()]);
-                self.frame.formula.activate((values, stride), norms, &distance);
-                sink(Tile { rows, columns, values, stride })
+                let exponents =
+                    self.frame.formula.activate((values, stride), norms, &distance, fused);
+                sink(Tile { exponents, ..Tile::new(rows, columns, values, stride) })
             },
         )
     }

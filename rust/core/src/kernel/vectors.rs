@@ -7,6 +7,7 @@ use oxsvm_plugin::Matrix;
 use oxsvm_simd::{Real, vectorized};
 
 use super::frame::{Frame, Rows};
+use super::grid::{self, Grid};
 use super::{Formula, Packed, dense, sparse};
 use crate::Result;
 use crate::linear::rows::{add_row, dot_row};
@@ -21,6 +22,8 @@ pub struct Vectors<'a> {
     frame: OnceLock<Arc<Frame>>,
     /// The one packed copy, kept for training. Without it rows are converted as they are swept.
     single: OnceLock<Rows<f32>>,
+    /// The packed copy instead, if the values lie on a grid.
+    grid: OnceLock<Option<Grid>>,
 }
 
 /// Converted rows and, for each that was asked for, its place among them.
@@ -38,11 +41,26 @@ impl<T> Fetched<'_, T> {
 
 impl<'a> Vectors<'a> {
     pub fn new(formula: Formula, matrix: Matrix<'a>) -> Self {
-        Self { matrix, formula, frame: OnceLock::new(), single: OnceLock::new() }
+        Self {
+            matrix,
+            formula,
+            frame: OnceLock::new(),
+            single: OnceLock::new(),
+            grid: OnceLock::new(),
+        }
     }
 
     fn frame(&self) -> &Arc<Frame> {
         self.frame.get_or_init(|| Arc::new(Frame::new(self.formula, &self.matrix)))
+    }
+
+    fn grid(&self) -> Option<&Grid> {
+        self.grid.get_or_init(|| Grid::find(self.frame(), &self.matrix)).as_ref()
+    }
+
+    /// The grid, if these samples have been packed as columns and have one.
+    pub(super) fn known_grid(&self) -> Option<&Grid> {
+        self.grid.get()?.as_ref()
     }
 
     pub(super) fn is_dense(&self) -> bool {
@@ -74,12 +92,24 @@ impl<'a> Vectors<'a> {
     pub(super) fn cost(&self) -> f64 {
         // Rows that only meet another set's columns never need a frame of their own.
         let stored = || self.matrix.stored() as f64 / self.matrix.rows.max(1) as f64;
-        0.7 + self.frame.get().map_or_else(stored, |frame| frame.entries) / 16.0
+        0.7 + self.frame.get().map_or_else(stored, |frame| frame.entries)
+            / if self.known_grid().is_some() { 28.0 } else { 16.0 }
     }
 
     /// Readies the rows for training. Returns each one's [`Formula::roughness`], and whether
     /// single precision can represent the kernel.
     pub(crate) fn prepare(&self) -> Result<(Vec<f64>, bool)> {
+        if let Some(grid) = self.grid() {
+            // Exact distances leave an RBF value only its own rounding.
+            let roughness = |norm: f64| {
+                if let Formula::Rbf { .. } = self.formula {
+                    1.0
+                } else {
+                    self.formula.roughness(-norm)
+                }
+            };
+            return Ok((grid.norms(self.formula).map(roughness).collect(), true));
+        }
         let mut rows = Rows::<f32>::default();
         self.frame().convert(
             &self.matrix,
@@ -120,9 +150,10 @@ impl<'a> Vectors<'a> {
 
     pub(super) fn pack<T: Real>(&self, samples: &[u32]) -> Result<Packed<T>> {
         let frame = self.frame().clone();
-        Ok(match frame.sparse {
-            true => Packed::Sparse(sparse::Columns::new(frame, self, samples)?),
-            false => Packed::Dense(dense::Columns::new(frame, self, samples)?),
+        Ok(match self.grid() {
+            Some(grid) => Packed::Grid(grid::Columns::new(frame, grid, samples)?),
+            None if frame.sparse => Packed::Sparse(sparse::Columns::new(frame, self, samples)?),
+            None => Packed::Dense(dense::Columns::new(frame, self, samples)?),
         })
     }
 

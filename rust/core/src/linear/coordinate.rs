@@ -12,9 +12,9 @@ use super::design::Design;
 use super::loss::{Loss, Measure, Shape, assess, pull};
 use super::rows::{add_row, dot_row};
 use super::{Limits, Point, Report};
+use crate::Result;
 use crate::error::aligned;
 use crate::run::{Run, Stop};
-use crate::{Result, knob};
 
 pub const MOST_LANES: usize = 16;
 /// More weights than this are too many for the near caches, and are worth prefetching.
@@ -129,11 +129,6 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
                 let (earlier, work) = &mut history[problem];
                 *work += 0.5 + batch as f64 * std::mem::replace(&mut awake[problem], share);
                 let needed = *work * (gap / limits.tol).ln() / (*earlier / gap).ln().max(0.0);
-                if knob("TRACE", 0.0) > 0.0 && problem == 0 {
-                    eprintln!(
-                        "epochs {epochs} gap {gap:.2e} share {share:.3} needed {needed:.0} rival {rival:.0}"
-                    );
-                }
                 // The gap is noisy, so its rate is judged over a fair share of the rival's time.
                 let judged = *work >= 0.1 * rival;
                 let hopeless =

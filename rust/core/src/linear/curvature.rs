@@ -59,7 +59,7 @@ impl Hessian {
         let changes = difference(&bends, &self.bends);
         self.peak = self.peak.max(bends.len());
         // Taking most of a sum away would leave mostly its rounding error.
-        if changes.len() >= bends.len() || 16 * bends.len() < self.peak {
+        if self.sums.is_empty() || changes.len() >= bends.len() || 16 * bends.len() < self.peak {
             (self.sums, self.peak) = (products(&bends)?, bends.len());
         } else {
             add_to(&mut self.sums, &products(&changes)?);
@@ -156,7 +156,14 @@ impl System<'_> {
         } else {
             vector = self.iterate(vector, &penalties, run)?;
         }
-        Ok(Some((0..side).flat_map(|j| vector[j..].iter().step_by(side).copied()).collect()))
+        let mut direction: Vec<f64> =
+            (0..side).flat_map(|j| vector[j..].iter().step_by(side).copied()).collect();
+        // The loss ignores what all outputs share, so in a huge column only rounding would set it.
+        for column in direction.chunks_exact_mut(outputs).filter(|_| outputs > 1) {
+            let mean = column.iter().sum::<f64>() / outputs as f64;
+            column.iter_mut().for_each(|weight| *weight -= mean);
+        }
+        Ok(Some(direction))
     }
 
     /// A sample of the rows that stands for them all, if that saves much.

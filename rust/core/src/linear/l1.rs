@@ -10,9 +10,9 @@ use super::design::Design;
 use super::loss::{Bend, Loss};
 use super::outer::{Selection, outer_products};
 use super::{Limits, Point};
+use crate::Result;
 use crate::face::{self, MOST_FREE, Variable};
 use crate::run::{Run, Stop};
-use crate::{Result, knob};
 
 /// A working set takes in this many violators, or as many as there are nonzero weights.
 const FEWEST_NEW: usize = 100;
@@ -66,16 +66,6 @@ pub fn solve(design: &Design, loss: &Loss, limits: Limits, run: &Run) -> Result<
             return Ok(point);
         }
         point.report.iterations += 1;
-        if knob("TRACE", 0.0) > 0.0 {
-            eprintln!(
-                "it {} gap {:.2e} nnz {} viol {} rows {} ill {ill_conditioned}",
-                point.report.iterations,
-                point.report.gap,
-                columns.len(),
-                violators.len(),
-                point.duals.iter().filter(|d| **d != 0.0).count()
-            );
-        }
 
         columns.extend(worst(violators, &slope, FEWEST_NEW.max(columns.len())));
         columns.sort_unstable();

@@ -12,8 +12,8 @@ use super::design::{Design, add_to, part_rows};
 use super::loss::{Bend, Loss, Measure};
 use super::outer::outer_cost;
 use super::{Limits, Point};
+use crate::Result;
 use crate::run::{Run, Stop, map};
-use crate::{Result, knob};
 
 /// Entries handled at a time, so that scratch space stays in the first-level cache.
 const CHUNK: usize = 1024;
@@ -21,7 +21,7 @@ const CHUNK: usize = 1024;
 const NARROWING: f64 = 6.0;
 /// The narrowest smoothing, relative to the targets. Below it rounding would show in the duals.
 const NARROWEST: f64 = 1e-8;
-/// Steps without a better gap after which rounding has won.
+/// Steps with no gain and no better gap, after which rounding has won.
 const PATIENCE: u64 = 60;
 
 /// Roughly the cycles that a solve takes.
@@ -76,7 +76,11 @@ pub fn solve(
     let mut newton = Newton {
         scores: vec![0.0; entries],
         anchors: std::mem::replace(&mut point.duals, vec![0.0; entries]),
-        width: if loss.is_squared() { 0.0 } else { spread * if warm { 0.5 } else { 2.0 } },
+        width: if loss.is_squared() {
+            0.0
+        } else {
+            first_width(design, loss, spread * if warm { 0.5 } else { 2.0 })
+        },
         pull: vec![0.0; point.weights.len()],
         bends: Vec::new(),
         part: part_rows(design.len(), cycles, point.weights.len()) * outputs,
@@ -88,6 +92,13 @@ pub fn solve(
     design.multiply(&newton.point.weights, &mut newton.scores, run)?;
     newton.point.report.stop = newton.iterate(limits, kkt_tol, (spread, size))?;
     Ok((newton.point, newton.scores))
+}
+
+/// With few rows for its weights a model can fit most of them exactly, and a smoothing that is
+/// narrow beside cost times squared norm would have each step find only one or two more.
+fn first_width(design: &Design, loss: &Loss, usual: f64) -> f64 {
+    let stiffness = design.mean_square() * loss.costs.iter().sum::<f64>() / loss.costs.len() as f64;
+    if design.len() < 5 * design.width() * loss.outputs { usual.max(stiffness) } else { usual }
 }
 
 impl Newton<'_> {
@@ -114,7 +125,8 @@ impl Newton<'_> {
         let (mut hessian, mut changes) = (Hessian::default(), vec![0.0; self.scores.len()]);
         let (mut best, mut decrement) =
             ((f64::INFINITY, self.point.report.iterations), f64::INFINITY);
-        let mut rough = true;
+        // The iteration at which the anchor last moved, and the gap then.
+        let (mut stage, mut length, mut rough) = ((best.1, f64::INFINITY), 1.0, true);
         let costs = self.loss.costs.iter().sum::<f64>();
         let rounding = 8.0
             * f64::EPSILON
@@ -132,19 +144,13 @@ impl Newton<'_> {
             let gap =
                 measure.gap + if settled { decrement } else { self.slope_gap(&slope, spread) };
             let report = &mut self.point.report;
-            report.gap = if gap <= rounding { 0.0 } else { gap / objective };
-            if knob("TRACE", 0.0) > 0.0 {
-                eprintln!(
-                    "it {} gap {:.2e} F {:.2e} dec {:.2e} width {:.1e} bends {} viol {:.1e}",
-                    report.iterations,
-                    report.gap,
-                    measure.gap / objective,
-                    decrement / objective,
-                    self.width,
-                    self.bends.len(),
-                    measure.violation
-                );
-            }
+            report.gap = if !gap.is_finite() {
+                f64::NAN
+            } else if gap <= rounding {
+                0.0
+            } else {
+                gap / objective
+            };
             // Whether the smoothing is narrow enough already.
             let supported = kkt_tol.map_or(measure.gap <= 0.7 * limits.tol * objective, |tol| {
                 measure.violation <= 0.25 * tol
@@ -158,17 +164,31 @@ impl Newton<'_> {
             let progress = kkt_tol.map_or(report.gap, |_| measure.violation);
             if progress < 0.9 * best.0 {
                 best = (progress, report.iterations);
-            } else if report.iterations
-                > best.1 + PATIENCE + self.bends.len().min(weights.len()) as u64 / 4
-            {
+            } else if decrement.is_finite() && length * decrement > 1e-9 * objective {
+                best.1 = report.iterations;
+            } else if report.iterations > best.1 + PATIENCE {
                 return Ok(Stop::Stalled);
             }
             report.iterations += 1;
 
             // The anchor moves on when smoothing, not the slope, is what holds the gap up.
-            if self.width > 0.0 && !supported && (settled || decrement <= 0.5 * measure.gap) {
+            if self.width > 0.0
+                && !supported
+                && (settled || (length > 0.5 && decrement <= 0.5 * measure.gap))
+            {
+                // Narrowing speeds the anchor but slows Newton's steps, so it waits if they struggle.
+                let (steps, anchor_is_slow) =
+                    (report.iterations - stage.0, measure.gap > 0.3 * stage.1);
+                let factor = if steps <= 4 {
+                    NARROWING
+                } else if anchor_is_slow {
+                    NARROWING.sqrt()
+                } else {
+                    1.0
+                };
+                stage = (report.iterations, measure.gap);
                 self.anchors.copy_from_slice(&self.point.duals);
-                self.width = (self.width / NARROWING).max(NARROWEST * spread);
+                self.width = (self.width / factor).max(NARROWEST * spread);
                 decrement = f64::INFINITY;
                 continue;
             }
@@ -178,7 +198,7 @@ impl Newton<'_> {
             };
             decrement = vectorized!(simd => dot(simd, &slope, &direction));
             self.design.multiply(&direction, &mut changes, self.run)?;
-            let length = self.search(&direction, &changes, decrement)?;
+            length = self.search(&direction, &changes, decrement)?;
             decrement *= length.max(1.0);
             rough &= decrement > 0.1 * objective && length > 0.4;
             self.point.weights.iter_mut().zip(&direction).for_each(|(w, d)| *w += length * d);

@@ -63,6 +63,7 @@ impl Predictor {
             Some(*end)
         });
         let columns = gram.columns::<f64>(model.support)?;
+        let columns = if classes <= 2 { columns.fused() } else { columns };
         let few = || Terms::Few(model.values.to_vec(), ends.collect());
         let terms = match gram {
             _ if classes > FEW_CLASSES => Terms::Many(segments(model, columns.grain())?),

@@ -134,6 +134,15 @@ impl<'a> Active<'a> {
         (height + self.rise[side][position]).max(-height - self.fall[side][position])
     }
 
+    /// Every variable that can move, and one for each sample that has none.
+    pub fn everything(&self) -> Vec<Place> {
+        let is_open = |place: Place| self.violation(place, [0.0; 2]) > f64::NEG_INFINITY;
+        let stands_in = |place: Place| {
+            place.side == 0 && !(self.rise.len() > 1 && is_open(Place { side: 1, ..place }))
+        };
+        self.places().filter(|&place| is_open(place) || stands_in(place)).collect()
+    }
+
     /// The variables that are free, or within `reach` of violating.
     pub fn places_near(&self, levels: [f64; 2], reach: f64) -> Vec<Place> {
         self.places().filter(|&place| self.violation(place, levels) >= -reach).collect()

@@ -26,7 +26,7 @@ pub struct Engine<T> {
     block: Block<T>,
     /// The variables that `block.gram` was filled for, padding included.
     filled: Vec<usize>,
-    /// Pair updates on this block since its last Newton step.
+    /// Pair updates since the last Newton step.
     effort: u64,
     cache: RowCache<T>,
     /// Whether the cache's positions are those of the active samples.
@@ -58,6 +58,7 @@ impl<T: Real> Engine<T> {
 
     pub fn forget_block(&mut self) {
         self.filled.clear();
+        self.effort = 0;
     }
 
     /// Whether steps still reach the slopes at the speed of memory.
@@ -73,7 +74,7 @@ impl<T: Real> Engine<T> {
 
     fn ready_cache(&mut self, active: &Active, source: &Source) -> Result<bool> {
         if source.row_bytes > 0 && !self.cache_is_current {
-            self.cache.reset(source.gram::<T>(), active.len, source.row_bytes)?;
+            self.cache.reset(active.len, source.row_bytes)?;
             self.cache_is_current = true;
         }
         Ok(self.cache_is_current)
@@ -107,10 +108,7 @@ impl<T: Real> Engine<T> {
         source: &Source,
         run: &Run,
     ) -> Result<Proposal> {
-        let t = std::time::Instant::now();
         let padded = self.load(active, places, goal, source, run)?;
-        super::stat(0, t.elapsed().as_secs_f64());
-        let t = std::time::Instant::now();
         let Self { block, effort, .. } = self;
         let samples: Vec<u32> = padded.iter().map(|place| active.sample[place.position]).collect();
         let ridge =
@@ -136,9 +134,7 @@ impl<T: Real> Engine<T> {
                 size,
             );
             if *effort >= due {
-                let t = std::time::Instant::now();
                 block.step_on_face(fetch)?;
-                super::stat(2, t.elapsed().as_secs_f64());
                 *effort = 0;
             }
             let outcome =
@@ -150,7 +146,6 @@ impl<T: Real> Engine<T> {
                 break outcome.shifts;
             }
         };
-        super::stat(1, t.elapsed().as_secs_f64());
         let open = || {
             padded
                 .iter()
@@ -167,9 +162,10 @@ impl<T: Real> Engine<T> {
         if covers(active, places) && steps.iter().all(|step| block.rows.has(step.0)) {
             let (change, slopes) =
                 (block.product(steps.into_iter()), slopes.insert(vec![0.0; active.len]));
-            open().for_each(|(i, (place, _))| {
-                slopes[place.position] = active.slope[place.position] - change[i]
-            });
+            // Padding repeats the first place, but without its ridge; in reverse, the true one is last.
+            for (place, change) in padded.iter().zip(change).rev() {
+                slopes[place.position] = active.slope[place.position] - change;
+            }
         }
         Ok(Proposal {
             values,
@@ -214,7 +210,10 @@ impl<T: Real> Engine<T> {
         let variables: Vec<usize> = padded.iter().map(|&place| active.variable(place)).collect();
         if variables != self.filled {
             self.fill(active, &padded, source, run)?;
-            (self.filled, self.effort) = (variables, 0);
+            self.filled = variables;
+            // A Newton step helps only if the block holds about all the free variables.
+            let held = self.block.variables.iter().filter(|variable| variable.is_free()).count();
+            self.effort *= u64::from(10 * held >= 9 * active.free);
         }
         self.block.load(&slopes, goal.gap);
         Ok(padded)

@@ -1,6 +1,6 @@
 //! Block SMO: one solver for every formulation. [`dual`] states the problem.
 //!
-//! Each round picks a few hundred variables ([`select`]), optimises them on their own kernel block
+//! Each round picks a few hundred variables ([`schedule`], [`select`]), optimises them on their own kernel block
 //! ([`block`], [`newton`]), and applies the steps of those that moved to the slopes of the samples
 //! still in play ([`active`]). Large problems run in single precision, checked by [`audit`], and
 //! fall back to double precision if that is not enough.
@@ -14,6 +14,7 @@ mod engine;
 mod fetch;
 mod newton;
 mod rows;
+mod schedule;
 mod select;
 
 use active::Active;
@@ -22,16 +23,12 @@ use descent::Descent;
 pub use dual::{Dual, Unit};
 use engine::Engine;
 use oxsvm_simd::Real;
-use select::Selector;
+use select::Extremes;
 
+use crate::face::snap;
 use crate::run::{Run, Stop};
 use crate::source::Source;
 use crate::{Error, Result};
-
-pub static STATS: std::sync::Mutex<[f64; 12]> = std::sync::Mutex::new([0.0; 12]);
-pub fn stat(i: usize, v: f64) {
-    STATS.lock().unwrap()[i] += v;
-}
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -85,6 +82,8 @@ impl<'a> Solver<'a> {
     ) -> Self {
         workspace.single.forget_rows();
         workspace.double.forget_rows();
+        workspace.single.forget_block();
+        workspace.double.forget_block();
         let zeros = vec![0.0; samples.len()];
         let state = State {
             beta: zeros.clone(),
@@ -124,9 +123,14 @@ impl<'a> Solver<'a> {
     /// Takes a solution that was found some other way, and measures it.
     pub fn adopt(&mut self, dual: &Dual, beta: Vec<f64>, product: Vec<f64>) -> Solution {
         let active = Active::new(dual, self.samples, dual.split(&beta), &product);
-        let gap = Selector::new(&active).scan(&active, 64).gap();
-        (self.state.beta, self.state.product, self.state.parts) = (beta, product, vec![]);
-        Solution { levels: levels(&active), updates: 0, gap, stop: Stop::Converged }
+        let gap = Extremes::of(&active).gap();
+        (self.state.beta, self.state.product, self.state.parts) = (beta, product, active.parts);
+        Solution {
+            levels: levels(dual, self.samples, &self.state),
+            updates: 0,
+            gap,
+            stop: Stop::Converged,
+        }
     }
 
     /// The sample and β of each support vector.
@@ -226,22 +230,31 @@ fn descend<T: Real>(
     let (stop, gap) = descent.run(settings)?;
 
     let (active, updates) = (descent.active, descent.updates);
-    stat(10, updates as f64);
-    let levels = levels(&active);
     state.product = (0..active.len).map(|i| active.convert(i, active.slope[i])).collect();
     (state.beta, state.parts, state.drift) = (dual.join(&active.parts), active.parts, drift);
-    Ok(Solution { levels, updates, gap, stop })
+    Ok(Solution { levels: levels(dual, samples, state), updates, gap, stop })
 }
 
 /// Each group's mean slope over its free variables; if it has none, the middle of what is allowed.
-fn levels(active: &Active) -> [f64; 2] {
+fn levels(dual: &Dual, samples: &[u32], state: &State) -> [f64; 2] {
+    // The sums' rounding error may leave one variable a hair off its bound, where it is not free.
+    let size = 100.0 * state.parts.iter().map(|value| value.abs()).sum::<f64>();
+    let settle = |(v, &value): (usize, &f64)| {
+        snap(value, dual.low[v], dual.high[v], size.min(1e6 * (dual.high[v] - dual.low[v])))
+    };
+    let active = &Active::new(
+        dual,
+        samples,
+        state.parts.iter().enumerate().map(settle).collect(),
+        &state.product,
+    );
     let (mut sums, mut counts) = ([0.0; 2], [0.0; 2]);
     for place in active.places().filter(|&place| active.is_free(place)) {
         sums[active.dual.group(place.side)] +=
             active.slope[place.position] + active.dual.offset(place.side);
         counts[active.dual.group(place.side)] += 1.0;
     }
-    let middles = Selector::new(active).scan(active, 64).middles();
+    let middles = Extremes::of(active).middles();
     [0, 1]
         .map(|group| if counts[group] > 0.0 { sums[group] / counts[group] } else { middles[group] })
 }

@@ -10,14 +10,16 @@ use super::rows::Fetch;
 use crate::Result;
 use crate::face::{self, MOST_FREE, Variable};
 
+/// Below this many pair updates SMO is quick anyway, and its path is the same for every way of giving
+/// a kernel, which a Newton step on a singular one is not.
+const FEWEST_UPDATES: u64 = 2000;
+
 /// How many pair updates cost as much as a Newton step. Waiting that long before each step means
 /// that steps which do not help at most double the time.
 pub fn worth_in_updates(free: usize, size: usize) -> u64 {
     let free = free as f64;
     let cycles = free.powi(3) / 24.0 + 30.0 * free * free + 2e4;
-    ((crate::knob("NEWTON", 1.0) * cycles / (size as f64 + 100.0)) as u64)
-        .max(2 * size.min(256) as u64)
-        .max(4 * free as u64)
+    ((cycles / (size as f64 + 100.0)) as u64).max(FEWEST_UPDATES).max(4 * free as u64)
 }
 
 impl<T: Real> Block<T> {

@@ -12,6 +12,10 @@ pub struct Extremes {
 }
 
 impl Extremes {
+    pub fn of(active: &Active) -> Self {
+        Selector::new(active, Mix::default()).scan(active, 0)
+    }
+
     pub fn gap(&self) -> f64 {
         (self.up[0] - self.down[0]).max(self.up[1] - self.down[1]).max(0.0)
     }
@@ -34,7 +38,16 @@ impl Extremes {
     }
 }
 
+/// The shares of a block that go to the worst violators, and at most to the last block's free
+/// variables. Random violators fill the rest.
+#[derive(Clone, Copy, Default)]
+pub struct Mix {
+    pub worst: f64,
+    pub kept: f64,
+}
+
 pub struct Selector {
+    mix: Mix,
     random: fastrand::Rng,
     /// The worst variable of each bucket of positions, in each direction.
     worst: Vec<Place>,
@@ -45,9 +58,15 @@ pub struct Selector {
 }
 
 impl Selector {
-    pub fn new(active: &Active) -> Self {
+    pub fn new(active: &Active, mix: Mix) -> Self {
         let taken = vec![false; active.parts.len()];
-        Self { random: fastrand::Rng::with_seed(0), worst: Vec::new(), last: Vec::new(), taken }
+        Self {
+            mix,
+            random: fastrand::Rng::with_seed(0),
+            worst: Vec::new(),
+            last: Vec::new(),
+            taken,
+        }
     }
 
     /// Finds the extremes, and candidates for a block of `size`.
@@ -56,8 +75,9 @@ impl Selector {
     /// overall, which tend to be near-duplicates.
     pub fn scan(&mut self, active: &Active, size: usize) -> Extremes {
         let mut extremes = Extremes { up: [f64::NEG_INFINITY; 2], down: [f64::INFINITY; 2] };
-        let buckets = ((size as f64 * crate::knob("WORST", 0.25)) as usize / 2 / active.rise.len())
+        let buckets = ((size as f64 * self.mix.worst) as usize / 2 / active.rise.len())
             .next_multiple_of(8)
+            .max(8)
             .min(active.len)
             .max(1);
         self.worst.clear();
@@ -114,7 +134,7 @@ impl Selector {
             .last
             .iter()
             .filter(|&&place| active.is_free(place))
-            .take((size as f64 * crate::knob("KEEP", 0.3)) as usize)
+            .take((size as f64 * self.mix.kept) as usize)
         {
             take(&mut chosen, place);
         }

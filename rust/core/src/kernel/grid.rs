@@ -1,0 +1,211 @@
+//! Standard kernels on wide rows whose values are small multiples of one step, as pixels, counts and
+//! codes are. Their dot products are then exact in integers, and much faster.
+
+use std::sync::{Arc, OnceLock};
+
+use oxsvm_plugin::{Matrix, RowBuffer};
+use oxsvm_simd::{Aligned, IntegerPanels, Real, vectorized};
+
+use super::frame::Frame;
+use super::{Formula, Sink, Tile, Vectors, dense, spans};
+use crate::error::{aligned, zeros};
+use crate::run::map;
+use crate::{Error, Result};
+
+/// Narrower rows gain too little to pay for converting the results.
+const NARROWEST: usize = 96;
+/// How far a value may be from the grid, in steps: a little more than rounding moves it.
+const SLACK: f64 = 1e-11;
+/// Squared norms below this keep every product and distance within 32 bits.
+const LARGEST_SQUARE: f64 = (1 << 29) as f64;
+const HEIGHT: usize = 48;
+
+/// Rows, less the frame's centre, in steps.
+#[derive(Default)]
+pub(super) struct Grid {
+    step: f64,
+    depth: usize,
+    words: Aligned<i32>,
+    /// Negative for a row that is not on the grid.
+    squares: Vec<i32>,
+}
+
+impl Grid {
+    /// All the rows of `matrix`, if they lie on a grid.
+    pub fn find(frame: &Frame, matrix: &Matrix) -> Option<Self> {
+        if frame.sparse || frame.width < NARROWEST {
+            return None;
+        }
+        let (mut least, mut most, mut buffer) = (f64::INFINITY, 0.0f64, RowBuffer::default());
+        let sample: Vec<u32> = (0..matrix.rows as u32).step_by(matrix.rows.div_ceil(16)).collect();
+        for &row in &sample {
+            matrix.row(row as usize, &mut buffer).for_each(|column, x| {
+                let size = (x - frame.centre()[column]).abs();
+                if x != 0.0 && size > 0.0 {
+                    (least, most) = (least.min(size), most.max(size));
+                }
+            });
+        }
+        // The largest value fixes the step to more digits than the smallest.
+        let mut grid = Self { step: most / (most / least).round(), ..Self::default() };
+        for rows in [sample, (0..matrix.rows as u32).collect()] {
+            grid.convert(frame, matrix, &rows)
+                .ok()
+                .filter(|()| grid.squares.iter().all(|&square| square >= 0))?;
+        }
+        Some(grid)
+    }
+
+    fn convert(&mut self, frame: &Frame, matrix: &Matrix, rows: &[u32]) -> Result<()> {
+        let (depth, inverse) = (frame.width.div_ceil(2), 1.0 / self.step);
+        if self.words.len() < rows.len() * depth {
+            self.words = aligned(rows.len(), depth, "a packed copy of the data")?;
+        }
+        let parts = map(
+            (rows.len() * depth) as f64,
+            rows.chunks(256).zip(self.words.chunks_mut(256 * depth)),
+            |(rows, words)| {
+                let (mut buffer, mut full) = (RowBuffer::default(), Vec::new());
+                let convert_row = |(&row, words): (&u32, &mut [i32])| {
+                    let mut row = matrix.row(row as usize, &mut buffer);
+                    if row.indices.is_some() {
+                        full.clear();
+                        full.resize(frame.width, 0.0);
+                        row.for_each(|column, x| full[column] = x);
+                        row.values = &full;
+                    }
+                    vectorized!(_ => quantise(row.values, frame.centre(), inverse, bytemuck::cast_slice_mut(words)))
+                };
+                Ok(rows.iter().zip(words.chunks_mut(depth)).map(convert_row).collect::<Vec<i32>>())
+            },
+        )?;
+        (self.depth, self.squares) = (depth, parts.concat());
+        Ok(())
+    }
+
+    fn row(&self, index: usize) -> &[i32] {
+        &self.words[index * self.depth..][..self.depth]
+    }
+
+    /// −½|x|² of each row, in the frame's scale.
+    pub fn norms(&self, formula: Formula) -> impl Iterator<Item = f64> {
+        self.squares
+            .iter()
+            .map(move |&square| -0.5 * f64::from(square) * (self.step * formula.scale()).powi(2))
+    }
+}
+
+/// Returns the squared norm, or −1 if a value is off the grid or too large.
+#[inline(always)]
+fn quantise(values: &[f64], centre: &[f64], inverse: f64, out: &mut [i16]) -> i32 {
+    // Adding this rounds to an integer, which it leaves in the low bits.
+    const ROUNDER: f64 = (3u64 << 51) as f64;
+    let mut fits = true;
+    for ((out, x), c) in out.iter_mut().zip(values).zip(centre) {
+        let steps = (x - c) * inverse;
+        fits &= ((steps + ROUNDER - ROUNDER - steps).abs() <= SLACK)
+            & (steps.abs() < f64::from(i16::MAX));
+        *out = (steps + ROUNDER).to_bits() as i16;
+    }
+    let square: i64 = out.iter().map(|&k| i64::from(i32::from(k) * i32::from(k))).sum();
+    if fits && (square as f64) < LARGEST_SQUARE { square as i32 } else { -1 }
+}
+
+pub(super) struct Columns<T> {
+    frame: Arc<Frame>,
+    step: f64,
+    panels: IntegerPanels,
+    squares: Vec<i32>,
+    /// The same samples, for new rows that are off the grid.
+    floats: OnceLock<Option<dense::Columns<T>>>,
+}
+
+impl<T: Real> Columns<T> {
+    pub fn new(frame: Arc<Frame>, grid: &Grid, samples: &[u32]) -> Result<Self> {
+        let rows: Vec<&[i32]> = samples.iter().map(|&sample| grid.row(sample as usize)).collect();
+        let panels =
+            IntegerPanels::new(&rows, grid.depth).ok_or(Error::Memory("packed samples"))?;
+        let squares = samples.iter().map(|&sample| grid.squares[sample as usize]).collect();
+        Ok(Self { frame, step: grid.step, panels, squares, floats: OnceLock::new() })
+    }
+
+    fn floats(&self) -> Result<&dense::Columns<T>> {
+        let (count, width) = (self.squares.len(), self.frame.width);
+        let unpack = || {
+            let mut values: Vec<f64> = zeros(count, width, "packed samples")?;
+            for (index, line) in values.chunks_mut(width).enumerate() {
+                let steps = self.panels.get(index).flat_map(bytemuck::cast::<i32, [i16; 2]>);
+                line.iter_mut()
+                    .zip(steps.zip(self.frame.centre()))
+                    .for_each(|(x, (k, c))| *x = c + f64::from(k) * self.step);
+            }
+            let source = Vectors::new(self.frame.formula, Matrix::dense(&values, count, width));
+            dense::Columns::new(self.frame.clone(), &source, &Vec::from_iter(0..count as u32))
+        };
+        // Nothing in here may wait for other tasks: they could be waiting for this cell.
+        self.floats.get_or_init(|| unpack().ok()).as_ref().ok_or(Error::Memory("packed samples"))
+    }
+
+    /// `own` is the grid of `source`, if it is the set that these columns came from.
+    pub fn sweep(
+        &self,
+        source: &Vectors,
+        own: Option<&Grid>,
+        rows: &[u32],
+        sink: Sink<T>,
+    ) -> Result<()> {
+        let mut scratch = Grid { step: self.step, ..Grid::default() };
+        let size = HEIGHT.min(rows.len().next_multiple_of(6)) * dense::span::<T>();
+        let mut buffers = (Aligned::zeroed(size), Aligned::zeroed(size));
+        for span in spans(rows.len(), HEIGHT) {
+            let (grid, places): (_, Vec<usize>) = match own {
+                Some(grid) => (grid, rows[span.clone()].iter().map(|&row| row as usize).collect()),
+                None => (
+                    scratch
+                        .convert(&self.frame, &source.matrix, &rows[span.clone()])
+                        .map(|()| &scratch)?,
+                    (0..span.len()).collect(),
+                ),
+            };
+            let mut first = span.start;
+            for run in places.chunk_by(|&a, &b| (grid.squares[a] < 0) == (grid.squares[b] < 0)) {
+                let sink: Sink<T> = &mut |tile| {
+                    sink(Tile { rows: first + tile.rows.start..first + tile.rows.end, ..tile })
+                };
+                match grid.squares[run[0]] {
+                    ..0 => {
+                        self.floats()?.sweep(source, &rows[first..][..run.len()], false, sink)?
+                    }
+                    _ => self.sweep_run(grid, run, &mut buffers, sink)?,
+                }
+                first += run.len();
+            }
+        }
+        Ok(())
+    }
+
+    fn sweep_run(
+        &self,
+        grid: &Grid,
+        places: &[usize],
+        (dots, values): &mut (Aligned<i32>, Aligned<T>),
+        sink: Sink<T>,
+    ) -> Result<()> {
+        let (formula, stride) = (self.frame.formula, dense::span::<T>());
+        let lines: Vec<&[i32]> = places.iter().map(|&place| grid.row(place)).collect();
+        // RBF wants minus half the squared distance, and the others the dot product.
+        let norm_share = i32::from(matches!(formula, Formula::Rbf { .. }));
+        let scale = T::of(0.5 * (self.step * formula.scale()).powi(2));
+        for columns in spans(self.squares.len(), stride) {
+            self.panels.dots(&lines, columns.clone(), dots, stride);
+            vectorized!(simd => for ((line, dots), &place) in values.chunks_mut(stride).zip(dots.chunks(stride)).zip(places) {
+                for ((value, dot), other) in line.iter_mut().zip(dots).zip(&self.squares[columns.clone()]) {
+                    *value = scale * T::of(f64::from(2 * dot - norm_share * (grid.squares[place] + other)));
+                }
+                formula.apply(simd, &mut line[..columns.len()]);
+            });
+            sink(Tile::new(0..places.len(), columns, values, stride))?;
+        }
+        Ok(())
+    }
+}
