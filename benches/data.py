@@ -13,7 +13,6 @@ from sklearn.preprocessing import scale
 
 Data = tuple[Any, np.ndarray]
 Loader = Callable[[Path], Data]
-MOST_TEST_ROWS = 10_000
 
 
 def table(name: str, prepare: Callable[[Any], Any] = lambda X: X) -> Loader:
@@ -101,9 +100,11 @@ def friedman(rows: int) -> Data:
     return scale(X), scale(y)
 
 
-def split(data: Data, rows: int) -> tuple[Any, np.ndarray, Any, np.ndarray]:
-    """Shuffle, then give the training rows and up to 10,000 of the rest."""
+def split(
+    data: Data, rows: int, test_rows: int = 10_000
+) -> tuple[Any, np.ndarray, Any, np.ndarray]:
+    """Shuffle, then give the training rows and up to `test_rows` of the rest."""
     X, y = data
     order = np.random.default_rng(0).permutation(len(y))
-    train, test = order[:rows], order[rows : rows + MOST_TEST_ROWS]
+    train, test = order[:rows], order[rows : rows + test_rows]
     return X[train], y[train], X[test], y[test]

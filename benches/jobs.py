@@ -1,6 +1,6 @@
 """The benchmark jobs, by group."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from data import (
@@ -26,6 +26,7 @@ class Job:
     params: dict[str, Any] = field(default_factory=dict)
     peers: tuple[str, ...] = ("intelex32", "intelex", "sklearn")
     plugin: tuple[str, dict[str, Any]] | None = None
+    test_rows: int = 10_000
 
 
 def kernel(load: Loader, rows: int, estimator: str = "SVC", /, **params: Any) -> Job:
@@ -90,7 +91,9 @@ GROUPS: dict[str, dict[str, Job]] = {
         "chi2": plugin(HISTOGRAMS, 10000, "precomputed", "chi2", C=10, gamma=2.0),
         "intersection": plugin(HISTOGRAMS, 10000, "precomputed", "intersection", C=10),
         "spectrum": plugin(strings("dna_zzz3"), 9966, "precomputed", "spectrum", k=6),
-        "subsequence": plugin(CTCF, 1000, "strkernels", "subsequence", k=4, min_k=1, decay=0.5),
+        "subsequence": replace(
+            plugin(CTCF, 1000, "strkernels", "subsequence", k=4, min_k=1, decay=0.5), test_rows=200
+        ),
         "weighted_degree": plugin(
             strings("splice"), 2000, "strkernels", "weighted_degree", degree=8
         ),
@@ -108,7 +111,7 @@ GROUPS: dict[str, dict[str, Job]] = {
     "search": {
         "search": Job(SPAM, 3600, "SVCCV", GRID, ("oxsvm_grid", "sklearn_grid")),
         "search_plugin": Job(
-            CTCF, 1000, "SVCCV", {"Cs": GRID["Cs"]}, ("oxsvm_grid",), ("subsequence", {"k": 3})
+            CTCF, 1000, "SVCCV", {"Cs": GRID["Cs"]}, ("oxsvm_grid",), ("subsequence", {"k": 2}), 200
         ),
     },
     "large": {

@@ -17,9 +17,9 @@ from quality import kkt_gap, primal_objective
 REPEAT_SECONDS = 1.5
 
 
-def best_time(call: Callable[[], Any]) -> float:
+def best_time(call: Callable[[], Any], seconds: float = REPEAT_SECONDS) -> float:
     times: list[float] = []
-    while len(times) < 5 and sum(times) < REPEAT_SECONDS:
+    while len(times) < 5 and sum(times) < seconds:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

@@ -18,18 +18,33 @@ RESULTS = HERE / "results"
 Results = dict[str, dict[str, Any]]
 
 
-def run_job(name: str, folder: Path, libraries: list[str], fast: bool) -> Results | None:
-    """Measure `libraries`, and return that with the stored results of the others."""
+def libraries(only: str | None, peers: tuple[str, ...], last: Results) -> list[str]:
+    def outpaced(peer: str) -> bool:
+        timed = [what for what in ("fit", "predict") if what in last.get(peer, {})]
+        best = {what: last[compare(last, what)[0] or peer][what] for what in timed}
+        return bool(timed) and all(last[peer][what] > 2 * best[what] for what in timed)
+
+    return {
+        None: ["oxsvm", *peers],
+        "contenders": ["oxsvm", *(p for p in peers if p.startswith("oxsvm") or not outpaced(p))],
+        "oxsvm": ["oxsvm"],
+        "peers": list(peers),
+        "report": [],
+    }[only]
+
+
+def run_job(name: str, folder: Path, only: str | None, fast: bool) -> Results | None:
+    """Measure some libraries, and return that with the stored results of the others."""
     job, prepared, stored = JOBS[name], RESULTS / f"{name}.pickle", RESULTS / f"{name}.json"
     if not prepared.exists():
         try:
-            prepared.write_bytes(pickle.dumps(split(job.load(folder), job.rows)))
+            prepared.write_bytes(pickle.dumps(split(job.load(folder), job.rows, job.test_rows)))
         except FileNotFoundError as error:
             print(f"{name}: skipped, {Path(error.filename).name} is missing", file=sys.stderr)
             return None
     results: Results = json.loads(stored.read_text()) if stored.exists() else {}
     env = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
-    for library in libraries:
+    for library in libraries(only, job.peers, results):
         command = [sys.executable, HERE / "measure.py", name, library, prepared]
         run = subprocess.run(command + ["--fast"] * fast, stdout=subprocess.PIPE, env=env)
         results[library] = {"failed": True}
@@ -42,6 +57,8 @@ def run_job(name: str, folder: Path, libraries: list[str], fast: bool) -> Result
 def compare(results: Results, what: str) -> tuple[str | None, float | None]:
     """The fastest peer at `what`, and its time over ours."""
     peers = [name for name, result in results.items() if name != "oxsvm" and what in result]
+    # Our own plain estimator under GridSearchCV is a peer only where no other is.
+    peers = [name for name in peers if name != "oxsvm_grid"] or peers
     peer = min(peers, key=lambda name: results[name][what], default=None)
     ours = results.get("oxsvm", {}).get(what)
     return peer, results[peer][what] / ours if peer and ours else None
@@ -73,6 +90,10 @@ def report(group: str, jobs: dict[str, Results]) -> None:
     for what in ("fit", "predict"):
         if ratios := [ratio for job in jobs.values() if (ratio := compare(job, what)[1])]:
             print(f"{what}: geometric mean {geometric_mean(ratios):.1f}x, worst {min(ratios):.1f}x")
+    for name, job in jobs.items():
+        if all("fit" in job.get(library, {}) for library in ("oxsvm", "oxsvm_grid")):
+            ratio = job["oxsvm_grid"]["fit"] / job["oxsvm"]["fit"]
+            print(f"{name}: {ratio:.1f}x GridSearchCV over oxsvm.SVC")
     for state in ("absent", "failed"):
         if names := {lib for job in jobs.values() for lib, r in job.items() if state in r}:
             print(f"{state}: {', '.join(sorted(names))}")
@@ -84,8 +105,9 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("data"), help="folder of data files")
     parser.add_argument(
         "--only",
-        choices=["oxsvm", "peers", "report"],
-        help="time only this side, or nothing, and take the rest from the last run",
+        choices=["oxsvm", "peers", "contenders", "report"],
+        help="time only this side; or oxsvm and the peers that were within 2x of the best at fitting "
+        "or predicting; or nothing. The rest comes from the last run",
     )
     parser.add_argument("--fast", action="store_true", help="skip the quality check")
     args = parser.parse_args()
@@ -94,12 +116,10 @@ def main() -> None:
     RESULTS.mkdir(exist_ok=True)
     for group, jobs in GROUPS.items():
         done = {}
-        for name, job in jobs.items():
+        for name in jobs:
             if args.names and not {group, name} & set(args.names):
                 continue
-            sides = {"oxsvm": ["oxsvm"], "peers": list(job.peers), "report": []}
-            libraries = sides[args.only] if args.only else ["oxsvm", *job.peers]
-            if results := run_job(name, args.data, libraries, args.fast):
+            if results := run_job(name, args.data, args.only, args.fast):
                 done[name] = results
         if done:
             report(group, done)

@@ -16,9 +16,13 @@ from oxsvm.io import load_libsvm, save_libsvm
 
 def libsvm_predict(model, X, options=""):
     if options:
-        return tuple(map(np.array, svmutil.svm_predict([0] * len(X), X.tolist(), model, "-q -b 1")[::2]))
+        return tuple(
+            map(np.array, svmutil.svm_predict([0] * len(X), X.tolist(), model, "-q -b 1")[::2])
+        )
     # `svmutil.svm_predict` overruns its buffer on a nu-SVC of several classes, so call C directly.
-    return [np.array([svm.libsvm.svm_predict(model, svm.gen_svm_nodearray(x)[0]) for x in X.tolist()])]
+    return [
+        np.array([svm.libsvm.svm_predict(model, svm.gen_svm_nodearray(x)[0]) for x in X.tolist()])
+    ]
 
 
 @pytest.fixture

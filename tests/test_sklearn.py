@@ -40,9 +40,7 @@ CHECKED = [
 ]
 
 
-@parametrize_with_checks(
-    CHECKED, expected_failed_checks=expected_failures
-)
+@parametrize_with_checks(CHECKED, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -1,11 +1,10 @@
 """Support vector machines with a Rust core: a faster drop-in for `sklearn.svm`."""
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from ._check_kernel import check_kernel
 from ._classifiers import SVC, NuSVC
-from ._cv import SVCCV, SVRCV
 from ._kernel import Kernel
 from ._landmarks import Landmarks
 from ._linear import LinearSVC, LinearSVR, l1_min_c
@@ -13,6 +12,9 @@ from ._native import __version__, simd_level
 from ._one_class import OneClassSVM
 from ._registry import PluginError, available_kernels, register_kernel
 from ._regressors import SVR, NuSVR
+
+if TYPE_CHECKING:
+    from ._cv import SVCCV, SVRCV
 
 __all__ = [
     "SVC",
@@ -36,8 +38,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     """Imports the leaf modules, and their optional dependencies, on first use."""
+    if name in ("SVCCV", "SVRCV"):
+        return getattr(importlib.import_module("._cv", __name__), name)
     if name not in ("dask", "io", "plot"):
         raise AttributeError(f"module 'oxsvm' has no attribute {name!r}")
     try:

@@ -136,13 +136,15 @@ def _cancellation(X: Any, model: Floats, *, regression: bool) -> float:
 
     The model keeps no data, and this is what tells whether float32 inputs would change it.
     """
-    sample = X[:: max(1, X.shape[0] // 16)]
-    if sp.issparse(sample):
-        used = np.unique(sample.indices)
-        sample, model = sample[:, used], model[np.append(used, -1)]
+    rows = range(0, X.shape[0], max(1, X.shape[0] // 16))
+    if sp.issparse(X):
+        spans = [slice(X.indptr[i], X.indptr[i + 1]) for i in rows]
+        pairs = [(X.data[span][None], model[X.indices[span]]) for span in spans]
+    else:
+        pairs = [(X[:: rows.step], model[:-1])]
     with np.errstate(all="ignore"):
-        size = (abs(sample) @ abs(model[:-1]) + abs(model[-1])).max()
-        scale = (np.ptp(sample @ model[:-1]) or size or 1.0) if regression else 1.0
+        size = max((abs(x) @ abs(w) + abs(model[-1])).max() for x, w in pairs)
+        scale = (np.ptp([x @ w for x, w in pairs]) or size or 1.0) if regression else 1.0
         return float(size / scale)
 
 

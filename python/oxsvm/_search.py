@@ -87,7 +87,9 @@ class SearchCV(Estimator):
         _grid.warn_of_edges(axes, scores.mean(axis=-1), self.best_params_)
         best = self._template().set_params(**self.best_params_, verbose=self.verbose)
         self.best_estimator_ = best.fit(X, y, sample_weight)
-        for name in {"classes_", "n_iter_", "n_features_in_", "feature_names_in_"} & vars(best).keys():
+        for name in {"classes_", "n_iter_", "n_features_in_", "feature_names_in_"} & vars(
+            best
+        ).keys():
             setattr(self, name, getattr(best, name))
         return self
 

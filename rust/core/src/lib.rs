@@ -19,5 +19,6 @@ mod face;
 mod probability;
 mod smo;
 mod source;
+mod table;
 
 pub use error::{Error, Result};

@@ -14,7 +14,7 @@ use crate::Result;
 use crate::formulation::Formulation;
 use crate::kernel::Gram;
 use crate::run::Run;
-use crate::source::{Demand, Source, Storage};
+use crate::source::{Demand, Source};
 
 /// The samples of one fit.
 pub struct TrainingSet<'a> {
@@ -72,7 +72,7 @@ pub fn fit(
     let values: f64 = pairs.iter().map(|pair| (pair.len() as f64).powi(2)).sum();
     let solved =
         run.execute(gram.shareable_cycles(2.0 * values * (path.len() + folds) as f64), || {
-            let mut storage = Storage::default();
+            let mut storage = None;
             let source = Source::new(gram, &demand, &mut storage, run)?;
             let shared =
                 Shared { path, options, source: &source, data: &std::sync::OnceLock::new(), run };

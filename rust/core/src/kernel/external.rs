@@ -5,7 +5,7 @@ use std::sync::Arc;
 use oxsvm_plugin::Prepared;
 use oxsvm_simd::Real;
 
-use super::{Sink, Tile, spans};
+use super::{SPAN, Sink, Tile, spans};
 use crate::Result;
 
 /// Returns the block for the given rows and columns, row by row.
@@ -56,11 +56,16 @@ pub(super) fn sweep_function<T: Real>(
     samples: &[u32],
     sink: Sink<T>,
 ) -> Result<()> {
-    for columns in spans(samples.len(), super::SPAN) {
+    // Few rows meet many spans in one call, and the block is cut into tiles afterwards.
+    let width = (FUNCTION_BLOCK / rows.len().max(1) / SPAN).max(1) * SPAN;
+    for columns in spans(samples.len(), width) {
         for span in spans(rows.len(), FUNCTION_BLOCK / columns.len()) {
             let block = function(&rows[span.clone()], &samples[columns.clone()])?;
             let values: Vec<T> = block.into_iter().map(T::of).collect();
-            sink(Tile::new(span, columns.clone(), &values, columns.len()))?;
+            for part in spans(columns.len(), SPAN) {
+                let own = columns.start + part.start..columns.start + part.end;
+                sink(Tile::new(span.clone(), own, &values[part.start..], columns.len()))?;
+            }
         }
     }
     Ok(())

@@ -78,10 +78,11 @@ struct Descent<'a, T, const L: usize> {
 impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
     fn new(design: &'a Design, loss: &'a Loss) -> Result<Self> {
         let mut buffer = RowBuffer::default();
-        let squares: Vec<f64> = vectorized!(simd => (0..design.len()).map(#[inline(always)] |i| {
+        let mut squares = vec![0.0; design.len()];
+        vectorized!(simd => for (i, square) in squares.iter_mut().enumerate() {
             let values = design.row(i, &mut buffer).values;
-            oxsvm_simd::dot(simd, values, values)
-        }).collect());
+            *square = oxsvm_simd::dot(simd, values, values);
+        });
         let free = design.intercept_penalty() == 0.0;
         let typical = (squares.iter().sum::<f64>() / squares.len() as f64).max(1e-12);
         Ok(Self {
@@ -142,6 +143,11 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
                 {
                     (report.stop, running[problem]) = (stop, false);
                 }
+            }
+            // With several lanes, the order must not depend on which rows the others rest.
+            if L == 1 {
+                order =
+                    (0..self.design.len() as u32).filter(|&i| !self.resting[i as usize]).collect();
             }
             for resting in self.resting.chunks_exact_mut(self.loss.outputs) {
                 resting

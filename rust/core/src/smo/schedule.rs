@@ -4,7 +4,7 @@ use oxsvm_simd::Real;
 
 use super::active::{Active, Place};
 use super::select::{Extremes, Mix, Selector};
-use crate::source::{SMALL, Source};
+use crate::source::{LARGEST_BLOCK, SMALL, Source};
 
 /// A variable further than this share of the gap from violating is unlikely to move soon.
 pub const REACH: f64 = 0.25;
@@ -15,8 +15,6 @@ const SINGLE_REDUCTION: f64 = 1e-3;
 const DOUBLE_REDUCTION: f64 = 1e-5;
 /// Rounds in which the gap must halve, or else blocks that cannot hold the free variables grow.
 const ROUNDS_TO_HALVE: usize = 8;
-/// Beyond this a block leaves the processor's cache, and pair updates slow down.
-const LARGEST_BLOCK: usize = 2048;
 
 /// With cheap values, large and varied blocks make the fewest rounds. With cached rows, each new
 /// variable costs a row, so blocks are small and keep to those that have one or will need one.

@@ -1,0 +1,116 @@
+"""Time and memory as rows grow, threads, and the cost of a kernel value: `scale.py [section ...]`.
+
+Each fit in the first section runs in a process of its own, on generated data.
+"""
+
+import json
+import pickle
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from data import checkerboard, clusters
+from jobs import GROUPS, JOBS
+from measure import best_time
+from peers import build
+from sklearn.pipeline import make_pipeline
+
+import oxsvm
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def one_fit(task: str, rows: int) -> tuple[float, int, float]:
+    """Seconds, support vectors, and the whole process's peak megabytes."""
+    X, y = checkerboard(rows)
+    model: Any = oxsvm.SVC(C=10, gamma=4)
+    if task == "regression":
+        noise = np.random.default_rng(1).normal(scale=0.05, size=rows)
+        model, y = oxsvm.SVR(gamma=4), np.sin(2 * X[:, 0]) * np.cos(2 * X[:, 1]) + noise
+    elif task == "one-class":
+        model = oxsvm.OneClassSVM(nu=0.02, gamma=4)
+    start = time.perf_counter()
+    model.fit(X, y)
+    peak = re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]
+    return time.perf_counter() - start, len(model.support_), int(peak) / 1024
+
+
+def rows() -> None:
+    print("| Task | Rows | Support vectors | Fit, s | ns per row x vector | Peak MB |")
+    print("|---" * 6 + "|")
+    for task in ("classification", "regression", "one-class"):
+        for count in (10_000, 100_000, 1_000_000):
+            code = f"import json, scale; print(json.dumps(scale.one_fit({task!r}, {count})))"
+            printed = subprocess.check_output([sys.executable, "-c", code], cwd=RESULTS.parent)
+            seconds, vectors, peak = json.loads(printed)
+            each = 1e9 * seconds / count / vectors
+            print(f"| {task} | {count:,} | {vectors:,} | {seconds:.3g} | {each:.2f} | {peak:.0f} |")
+
+
+def routes() -> None:
+    X, y = clusters(60_000, 20)(Path())
+    y = np.where(np.random.default_rng(0).random(len(y)) < 0.3, 1 - y, y)
+    models = {"`SVC()`": oxsvm.SVC(), "`LinearSVC()`": oxsvm.LinearSVC()}
+    for count in (200, 1000):
+        steps = oxsvm.Landmarks(n_components=count, random_state=0), oxsvm.LinearSVC()
+        models[f"{count} landmarks"] = make_pipeline(*steps)
+    print("| Route | Fit, s | Predict, s | Accuracy |\n|---|---|---|---|")
+    for name, model in models.items():
+        fit = best_time(lambda model=model: model.fit(X[:50_000], y[:50_000]))
+        predict = best_time(lambda model=model: model.predict(X[50_000:]))
+        print(f"| {name} | {fit:.3g} | {predict:.2g} | {model.score(X[50_000:], y[50_000:]):.3f} |")
+
+
+def yardsticks() -> None:
+    """Needs the data that `run.py` prepared."""
+    print("| Job | Fit over yardstick | 2 threads over 1 | Probabilities over a plain fit |")
+    print("|---" * 4 + "|")
+    for name in GROUPS["kernel"]:
+        if name == "svc_linear" or not (RESULTS / f"{name}.pickle").exists():
+            continue
+        X, y, _, _ = pickle.loads((RESULTS / f"{name}.pickle").read_bytes())
+        model = build("oxsvm", JOBS[name])
+
+        def fit(model: Any = model, X: Any = X, y: Any = y, **params: Any) -> float:
+            return best_time(lambda: model.set_params(**params).fit(X, y), 0.3)
+
+        alone, both = fit(n_jobs=1), fit(n_jobs=2)
+        # A warm start at the optimum computes rows x support vectors values, and little else.
+        yardstick = fit(warm_start=True)
+        calibrated = "-"
+        if hasattr(model, "probability"):
+            calibrated = f"{fit(warm_start=False, probability=True, random_state=0) / both:.1f}"
+        print(f"| {name} | {both / yardstick:.1f} | {alone / both:.2f} | {calibrated} |")
+
+
+def cluster() -> None:
+    import dask.array as da
+    from distributed import Client
+
+    print(
+        "| Rows | Support vectors | Rounds | Most rows on the client | MB moved | Data, MB | Fit, s |"
+    )
+    print("|---" * 7 + "|")
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+        for count in (20_000, 200_000):
+            X, y = checkerboard(count)
+            arrays = [da.from_array(a, chunks=(count // 8, *a.shape[1:])).persist() for a in (X, y)]
+            start = time.perf_counter()
+            model = oxsvm.dask.fit(oxsvm.SVC(C=10, gamma=4), *arrays)
+            report = model.cluster_report_
+            print(
+                f"| {count:,} | {len(model.support_):,} | {report['rounds']} | "
+                f"{report['most_rows']:,} | {report['bytes_moved'] / 1e6:.1f} | "
+                f"{(X.nbytes + y.nbytes) / 1e6:.1f} | {time.perf_counter() - start:.2g} |"
+            )
+
+
+if __name__ == "__main__":
+    for section in (rows, routes, yardsticks, cluster):
+        if section.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            print(f"\n### {section.__name__}\n")
+            section()
