@@ -106,8 +106,8 @@ def main() -> None:
     parser.add_argument(
         "--only",
         choices=["oxsvm", "peers", "contenders", "report"],
-        help="time only this side; or oxsvm and the peers that were within 2x of the best at fitting "
-        "or predicting; or nothing. The rest comes from the last run",
+        help="time only this side; or oxsvm and the peers that were within 2x of the best at "
+        "fitting or predicting; or nothing. The rest comes from the last run",
     )
     parser.add_argument("--fast", action="store_true", help="skip the quality check")
     args = parser.parse_args()

@@ -91,9 +91,7 @@ def cluster() -> None:
     import dask.array as da
     from distributed import Client
 
-    print(
-        "| Rows | Support vectors | Rounds | Most rows on the client | MB moved | Data, MB | Fit, s |"
-    )
+    print("| Rows | Support vectors | Rounds | Most rows held | MB moved | Data, MB | Fit, s |")
     print("|---" * 7 + "|")
     with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
         for count in (20_000, 200_000):

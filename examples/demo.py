@@ -22,5 +22,6 @@ for name, library in (("oxsvm", oxsvm), ("scikit-learn", svm)):
     fitted = time.perf_counter()
     accuracy = model.score(X_test, y_test)
     print(
-        f"{name:>12}: accuracy {accuracy:.4f}, fit {fitted - start:.3f} s, predict {time.perf_counter() - fitted:.3f} s"
+        f"{name:>12}: accuracy {accuracy:.4f}, fit {fitted - start:.3f} s, "
+        f"predict {time.perf_counter() - fitted:.3f} s"
     )

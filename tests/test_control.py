@@ -53,7 +53,8 @@ def test_verbose_shows_the_gap(kind, capfd):
     "call",
     [
         "model.set_params(C=100).fit(X, y)",
-        "model.set_params(kernel='subsequence').fit(['ACGT' * 50 + str(i) for i in y[:5000]], y[:5000])",
+        "model.set_params(kernel='subsequence')"
+        ".fit(['ACGT' * 50 + str(i) for i in y[:5000]], y[:5000])",
         "model.predict(np.tile(X, (8, 1)))",
         "model = LinearSVC(n_jobs=n_jobs).fit(X[:99], y[:99]); before = model.predict(X[:50]);"
         " model.set_params(loss='hinge').fit(X, np.arange(len(y)) % 3000)",
@@ -63,11 +64,12 @@ def test_verbose_shows_the_gap(kind, capfd):
 def test_ctrl_c_leaves_no_thread_and_the_old_model(run_python, call, n_jobs):
     # Left alone, each call would run for many times the delay before the signal.
     printed = run_python(f"""
-        import os, signal, numpy as np
+        import os, signal, time, numpy as np
         from oxsvm import SVC, LinearSVC
         rng, n_jobs = np.random.default_rng(0), {n_jobs}
         X, y = rng.normal(size=(200_000, 20)), rng.integers(2, size=200_000)
         model = SVC(n_jobs=n_jobs).fit(X[:5000], y[:5000])
+        time.sleep(0.1)  # The system lists a thread for a moment after it has ended.
         before, threads = model.predict(X[:50]), len(os.listdir("/proc/self/task"))
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         signal.setitimer(signal.ITIMER_REAL, 0.5)
@@ -75,7 +77,7 @@ def test_ctrl_c_leaves_no_thread_and_the_old_model(run_python, call, n_jobs):
             {call}
         except KeyboardInterrupt:
             same = (model.predict(X[:50]) == before).all()
-            __import__("time").sleep(0.1)
+            time.sleep(0.1)
             print(same, len(os.listdir("/proc/self/task")) - threads)
     """)
     assert printed == "True 0"
@@ -181,7 +183,7 @@ def test_an_impossible_size_is_a_memory_error(run_python):
             lambda: LinearSVC().fit(sp.eye(50, 2**31 - 1, format="csr"), np.arange(50)),
             lambda: Kernel("rbf")(rows),
             lambda: SVC().fit(many[:, None], many),
-            lambda: SVC(cache_size=1e6, kernel="chi2").fit(np.ones((60000, 20)), np.arange(60000) % 2),
+            lambda: SVC(cache_size=1e6, kernel="chi2").fit(np.ones((60000, 20)), [0, 1] * 30000),
         ):
             try:
                 call()

@@ -1,6 +1,7 @@
 """Input in any usual form gives the clean result. Bad input gives an error that names the cause."""
 
 import copy
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -26,10 +27,7 @@ def csr(X, index=np.int32, messy=False):
     data, indices, indptr = S.data, S.indices, S.indptr
     if messy:
         order = np.concatenate(
-            [
-                np.tile(np.arange(b - 1, a - 1, -1), 2)
-                for a, b in zip(indptr, indptr[1:], strict=False)
-            ]
+            [np.tile(np.arange(b - 1, a - 1, -1), 2) for a, b in pairwise(indptr)]
         )
         data, indices, indptr = data[order] / 2, indices[order], 2 * indptr
     S = sp.csr_array((data, indices, indptr), shape=X.shape)

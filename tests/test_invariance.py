@@ -123,10 +123,12 @@ def test_every_simd_level_finds_the_same_optimum(run_python):
         from test_invariance import pixels
         jobs = [
             (SVC(), s.blobs(4500)), (SVC(), s.blobs(700, 150, 6)), (SVC(), s.documents(600)),
-            (SVC(), pixels()), (SVR(kernel="poly"), s.curve(500)), (SVC(kernel="chi2"), s.documents()),
-            (SVC(kernel="sigmoid", gamma=0.01), s.blobs(300)), (LinearSVC(), s.documents(classes=9)),
-            (LinearSVC(loss="hinge"), s.blobs(900, 70)),
-            *((SVC(kernel=k), s.dna(300)) for k in ("spectrum", "gapped_kmer", "subsequence", "weighted_degree")),
+            (SVC(), pixels()), (SVR(kernel="poly"), s.curve(500)),
+            (SVC(kernel="chi2"), s.documents()),
+            (SVC(kernel="sigmoid", gamma=0.01), s.blobs(300)),
+            (LinearSVC(), s.documents(classes=9)), (LinearSVC(loss="hinge"), s.blobs(900, 70)),
+            *((SVC(kernel=k), s.dna(300))
+              for k in ("spectrum", "gapped_kmer", "subsequence", "weighted_degree")),
         ]
         found = [s.scores(m.set_params(tol=2e-5).fit(X, y), X[:30]).ravel() for m, (X, y) in jobs]
         print(json.dumps([oxsvm.simd_level, np.concatenate(found).tolist()]))

@@ -101,7 +101,10 @@ def test_precomputed_and_empty_models(path):
     assert_allclose(load_libsvm(path, 4).predict(X), 1)
 
 
-TEXT = "svm_type c_svc\nkernel_type rbf\ngamma 0.5\nnr_class 2\ntotal_sv 2\nrho 0.25\nlabel 3 1\nnr_sv 1 1\nSV\n1 1:1 3:2 \n-1 2:1.5 \n"
+TEXT = (
+    "svm_type c_svc\nkernel_type rbf\ngamma 0.5\nnr_class 2\ntotal_sv 2\nrho 0.25\n"
+    "label 3 1\nnr_sv 1 1\nSV\n1 1:1 3:2 \n-1 2:1.5 \n"
+)
 
 
 def load(path, text, **options):

@@ -188,7 +188,7 @@ def test_illegal_combinations_are_refused(model):
 def test_l1_min_c_is_where_the_model_starts(params, classes, rows, wrap):
     X, y = blobs(rows, classes=classes)
     C = l1_min_c(wrap(X), y, **params)
-    assert C == pytest.approx(svm.l1_min_c(X, y, **params))
+    assert pytest.approx(svm.l1_min_c(X, y, **params)) == C
     assert l1_min_c(X, y, loss="log", **params) == pytest.approx(4 * C)
     for factor, nonzero in ((1, False), (1.005, True)):
         model = LinearSVC("l1", C=factor * C, **params).fit(wrap(X), y)

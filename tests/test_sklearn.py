@@ -13,6 +13,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import oxsvm
@@ -25,14 +26,12 @@ EQUIVALENCE = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("d
 
 def expected_failures(estimator):
     if isinstance(estimator, NuSVC):
-        checks = ["check_class_weight_classifiers", *(EQUIVALENCE if estimator.nu == 0.5 else [])]
-        return dict.fromkeys(checks, INFEASIBLE)
+        return dict.fromkeys(["check_class_weight_classifiers", *EQUIVALENCE], INFEASIBLE)
     return dict.fromkeys(EQUIVALENCE if isinstance(estimator, OneClassSVM) else [], ON_THE_BOUNDARY)
 
 
 CHECKED = [
     *(kind(tol=1e-10) for kind in ESTIMATORS),
-    NuSVC(nu=0.3, tol=1e-10),
     SVC(kernel="linear", tol=1e-10),
     Landmarks(n_components=10),
     SVCCV(Cs=[1.0], gammas=["scale"], cv=2, tol=1e-10),
@@ -43,6 +42,11 @@ CHECKED = [
 @parametrize_with_checks(CHECKED, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("check", EQUIVALENCE)
+def test_weight_equivalence_at_a_feasible_nu(check):
+    getattr(estimator_checks, check)("NuSVC", NuSVC(nu=0.3, tol=1e-10))
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)

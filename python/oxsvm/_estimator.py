@@ -73,7 +73,9 @@ class Estimator(BaseEstimator):
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: [] if name == "_cache" else value for name, value in vars(self).items()}
+        state: dict[str, Any] = {
+            name: [] if name == "_cache" else value for name, value in vars(self).items()
+        }
         state["_oxsvm_format"], state["_oxsvm_version"] = FORMAT_VERSION, _native.__version__
         # A search may give this estimator any registered kernel's name, in another process.
         unfitted = "kernel" in state and not self.__sklearn_is_fitted__()

@@ -130,7 +130,7 @@ def margins(
     ax.set(
         xlabel=_literal(view.label(0)), ylabel=_literal(view.label(1)) if len(mesh) == 2 else "y"
     )
-    ax.legend(fontsize="x-small", loc="upper right")
+    ax.legend(fontsize="x-small", loc="best")
     return ax
 
 
@@ -165,9 +165,8 @@ def _draw_classes(
             linewidths=[0.8, 1.5, 0.8],
         )
     for label, colour in zip(classes, colours, strict=True):
-        ax.scatter(
-            *points[y == label].T, s=14, color=colour, label=_literal(label) if few else None
-        )
+        across, up = points[y == label].T
+        ax.scatter(across, up, s=14, color=colour, label=_literal(label) if few else None)
 
 
 def _literal(text: Any) -> str:

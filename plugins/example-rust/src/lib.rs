@@ -41,6 +41,7 @@ impl Kernel for Laplacian {
 #[pymodule]
 fn oxsvm_laplacian(module: &Bound<'_, PyModule>) -> PyResult<()> {
     // SAFETY: the table is static.
-    let capsule = unsafe { PyCapsule::new_with_pointer(module.py(), table::<Laplacian>(), CAPSULE_NAME) };
+    let capsule =
+        unsafe { PyCapsule::new_with_pointer(module.py(), table::<Laplacian>(), CAPSULE_NAME) };
     module.add("kernel", capsule?)
 }

@@ -32,8 +32,7 @@ impl Formulation {
                 .map(|i| if weights[i] > 0.0 && allowed(targets[i]) { c * weights[i] } else { 0.0 })
                 .collect()
         };
-        let (all, positive, negative): (fn(f64) -> bool, fn(f64) -> bool, fn(f64) -> bool) =
-            (|_| true, |y| y > 0.0, |y| y < 0.0);
+        let [all, positive, negative]: [fn(f64) -> bool; 3] = [|_| true, |y| y > 0.0, |y| y < 0.0];
         let zeros = || vec![0.0; n];
         let two_sided =
             |high: Vec<f64>, low: Vec<f64>| ([zeros(), low].concat(), [high, zeros()].concat());

@@ -36,6 +36,7 @@ pub enum Operator {
 }
 
 /// A kernel together with the samples that its rows stand for.
+#[expect(clippy::large_enum_variant, reason = "a call has a few, and most are the large one")]
 pub enum Gram<'a> {
     Vectors(Vectors<'a>),
     Plugin(Arc<Prepared>),

@@ -72,7 +72,7 @@ impl Schedule {
         updates: u64,
     ) -> Plan {
         self.rounds += 1;
-        if self.rounds % ROUNDS_TO_HALVE == 0 {
+        if self.rounds.is_multiple_of(ROUNDS_TO_HALVE) {
             let slow = gap > 0.5 * std::mem::replace(&mut self.checkpoint, gap);
             if slow && 2 * active.free > self.size {
                 self.size = self.largest.min(2 * self.size).max(self.size);
