@@ -188,3 +188,13 @@ def test_tied_votes_go_as_in_scikit_learn(break_ties):
         ours.predict(grid), svm.SVC(tol=1e-9, break_ties=break_ties).fit(X, y).predict(grid)
     )
     assert (ours.predict(grid) == ours.decision_function(grid).argmax(axis=1)).all() == break_ties
+
+
+@pytest.mark.parametrize("columns", [1, 2, 3])
+def test_many_rows_in_few_dimensions(columns):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 4, size=(20_000, columns))
+    y = np.floor(X + rng.normal(scale=0.05, size=X.shape)).sum(axis=1) % 2
+    model = SVC(C=10, gamma=4).fit(X, y)
+    assert kkt_gap(model, X, y) <= 1.5 * model.tol
+    assert np.array_equal(SVC(C=10, gamma=4, n_jobs=1).fit(X, y).dual_coef_, model.dual_coef_)

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use oxsvm_simd::{Real, add_line_dots, transpose};
 
+use super::lattice::Lattice;
 use super::{Columns, Gram, Tile};
 use crate::Result;
 use crate::run::{Run, for_each, task_rows};
@@ -94,6 +95,11 @@ impl Gram<'_> {
         }
         if let Some(vectors) = self.linear() {
             return vectors.add_linear_product(rows, terms, out, run);
+        }
+        if let (Self::Vectors(vectors), true) = (self, T::SINGLE)
+            && let Some(lattice) = Lattice::new(vectors, terms, rows.len())
+        {
+            return lattice.add_sums(rows, out, run);
         }
         if rows.len() <= FEW_ROWS {
             let (columns, samples) =

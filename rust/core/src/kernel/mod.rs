@@ -10,6 +10,7 @@ mod external;
 mod formula;
 mod frame;
 mod grid;
+mod lattice;
 mod lookup;
 mod sparse;
 mod vectors;
