@@ -9,9 +9,9 @@ use crate::Result;
 use crate::run::Run;
 use crate::source::Source;
 
-/// Rows recomputed to measure the drift: some spread evenly, and the roughest.
+/// Rows recomputed to measure the drift: some spread evenly, and those most at risk.
 const SPREAD_PROBES: usize = 12;
-const ROUGH_PROBES: usize = 4;
+const ROUGH_PROBES: usize = 8;
 /// The least and the most of the tolerance that is left for drift.
 const LEAST_SHARE: f64 = 0.1;
 const MOST_SHARE: f64 = 0.6;
@@ -65,10 +65,16 @@ impl Auditor {
         let mut probes: Vec<u32> =
             near.iter().copied().step_by(near.len().div_ceil(SPREAD_PROBES).max(1)).collect();
         if near.len() > SPREAD_PROBES {
-            let roughness = |&position: &u32| source.roughness(active.sample[position as usize]);
-            let roughest = near
-                .select_nth_unstable_by(ROUGH_PROBES, |a, b| roughness(b).total_cmp(&roughness(a)));
-            probes.extend_from_slice(roughest.0);
+            // A rough sample's slope suffers most where it and its neighbours have large β.
+            for weighted in [false, true] {
+                let risk = |&position: &u32| {
+                    let beta = active.beta(active.member[position as usize]);
+                    source.roughness(active.sample[position as usize])
+                        * if weighted { beta.abs() } else { 1.0 }
+                };
+                let order = |a: &u32, b: &u32| risk(b).total_cmp(&risk(a));
+                probes.extend_from_slice(near.select_nth_unstable_by(ROUGH_PROBES, order).0);
+            }
         }
         let exact = recompute(active, &probes, source, run)?;
         let errors = probes
