@@ -95,7 +95,7 @@ def kkt_gap(model, X, y):
         fall = np.where(beta > low, slope - np.where(beta > 0, kink, -kink), np.inf)
         assert (low <= beta).all() and (beta <= high).all()  # noqa: PT018
         assert abs(beta.sum()) <= 1e-9 * abs(beta).sum()
-        return rise.max() - fall.min()
+        return max(rise.max() - fall.min(), 0.0)
 
     beta = np.zeros(len(y))
     if not hasattr(model, "classes_"):

@@ -1,10 +1,13 @@
 //! Minimises a quadratic over variables that are strictly within their bounds.
 //!
-//! It walks the Newton direction to the first bound, holds that variable there, and goes on. With
-//! the Hessian as L Lᵀ, each fixed sum or held variable is one direction projected out of L⁻¹ times
-//! the slope.
+//! It walks the Newton direction to the first bound, holds that variable there, and goes on. Each
+//! fixed sum or held variable takes one direction out of the inverse Hessian, so one factorisation
+//! serves the whole walk.
 
-use oxsvm_simd::{add_scaled, dot, vectorized};
+use std::collections::HashMap;
+
+use faer::traits::RealField;
+use oxsvm_simd::{Real, add_scaled, vectorized};
 
 use crate::cholesky::Cholesky;
 
@@ -12,6 +15,8 @@ use crate::cholesky::Cholesky;
 pub const MOST_FREE: usize = 2048;
 /// The most cycles to spend holding variables at bounds, so that Ctrl-C is not kept waiting.
 const MOST_CYCLES: usize = 300_000_000;
+/// Columns of the inverse are found this many at a time, for a tenth of the cost each.
+const BATCH: usize = 32;
 /// Rounding leaves a variable about this far, relatively, from the bound that it reached.
 pub const SNAP: f64 = 1e-14;
 
@@ -25,6 +30,11 @@ pub struct Variable {
 impl Variable {
     pub fn is_free(&self) -> bool {
         self.low < self.value && self.value < self.high
+    }
+
+    /// How many times `step` fits within the bounds.
+    fn room(&self, step: f64) -> f64 {
+        ((if step > 0.0 { self.high } else { self.low } - self.value) / step).abs()
     }
 
     /// Adds `step`, and lands on a bound if it passes one or misses only by rounding.
@@ -49,61 +59,68 @@ pub fn snap(value: f64, low: f64, high: f64, size: f64) -> f64 {
 
 /// Moves `variables` along their `slopes` (minus the gradient), keeping the sum of each of `groups`.
 ///
-/// `entry(i, j)` is the Hessian, good to a relative `precision`. Nothing moves if it is indefinite.
+/// `entry(i, j)` is the Hessian, good to the precision of `T`. Nothing moves if it is indefinite.
 /// The caller should check that the objective fell.
-pub fn descend(
+pub fn descend<T: Real + RealField>(
     variables: &mut [Variable],
     slopes: &[f64],
     groups: Vec<Vec<usize>>,
-    (entry, precision): (impl Fn(usize, usize) -> f64, f64),
+    entry: impl Fn(usize, usize) -> f64 + Sync,
 ) {
     let size = variables.len();
-    let Some(factor) = Cholesky::damped(size, entry, 4.0 * precision * (size as f64).sqrt(), 2)
-    else {
-        return;
-    };
-    let mut face = Face { factor, whitened: slopes.to_vec(), constraints: Vec::new() };
-    face.factor.forward(&mut face.whitened);
-    for group in &groups {
-        let mut normal = vec![0.0; size];
-        group.iter().for_each(|&k| normal[k] = 1.0);
-        face.constrain(normal);
+    let damping = 4.0 * T::EPSILON * (size as f64).sqrt();
+    let Some(factor) = Cholesky::<T>::new(size, entry, damping, 2) else { return };
+    let mut direction: Vec<T> = slopes.iter().map(|&slope| T::of(slope)).collect();
+    factor.solve(&mut direction);
+    let direction = direction.into_iter().map(T::wide).collect();
+    let mut face = Face { factor, direction, removed: Vec::new() };
+    for (group, column) in groups.iter().zip(face.inverse_of(&groups)) {
+        face.constrain(group, column);
     }
     face.walk(variables, groups);
 }
 
-struct Face {
-    factor: Cholesky,
-    /// L⁻¹ times the slope, with the constraints projected out.
-    whitened: Vec<f64>,
-    /// Orthonormal.
-    constraints: Vec<Vec<f64>>,
+struct Face<T> {
+    factor: Cholesky<T>,
+    /// The Newton direction under the constraints so far.
+    direction: Vec<f64>,
+    /// The inverse Hessian under them is the plain one less the outer product of each of these.
+    removed: Vec<Vec<f64>>,
 }
 
-impl Face {
-    /// Forbids movement along `normal`.
-    fn constrain(&mut self, mut normal: Vec<f64>) {
-        self.factor.forward(&mut normal);
+impl<T: Real + RealField> Face<T> {
+    /// For each set of variables, the sum of their columns of the inverse Hessian.
+    fn inverse_of(&self, sets: &[Vec<usize>]) -> Vec<Vec<f64>> {
+        let size = self.direction.len();
+        let mut columns = vec![T::default(); size * sets.len()];
+        for (column, set) in columns.chunks_mut(size).zip(sets) {
+            set.iter().for_each(|&k| column[k] = T::of(1.0));
+        }
+        self.factor.solve(&mut columns);
+        columns.chunks(size).map(|column| column.iter().map(|x| x.wide()).collect()).collect()
+    }
+
+    /// Fixes the sum of a `set` of variables, given its `column` from [`Self::inverse_of`].
+    fn constrain(&mut self, set: &[usize], mut column: Vec<f64>) {
+        let sum = |values: &[f64]| set.iter().map(|&k| values[k]).sum::<f64>();
         vectorized!(simd => {
-            for other in self.constraints.iter().chain(&self.constraints) {
-                let overlap = dot(simd, other, &normal);
-                add_scaled(simd, &mut normal, -overlap, other);
+            for other in &self.removed {
+                add_scaled(simd, &mut column, -sum(other), other);
             }
-            let length = dot(simd, &normal, &normal).sqrt();
-            normal.iter_mut().for_each(|x| *x /= length);
-            let overlap = dot(simd, &normal, &self.whitened);
-            add_scaled(simd, &mut self.whitened, -overlap, &normal);
+            let length = sum(&column).sqrt();
+            column.iter_mut().for_each(|x| *x /= length);
+            let overlap = sum(&self.direction) / length;
+            add_scaled(simd, &mut self.direction, -overlap, &column);
         });
-        self.constraints.push(normal);
+        self.removed.push(column);
     }
 
     /// Follows the Newton direction, bending it at each bound, until it is used up.
     fn walk(&mut self, variables: &mut [Variable], mut groups: Vec<Vec<usize>>) {
         let size = variables.len();
-        let mut moving: Vec<usize> = (0..size).collect();
-        for _ in 0..MOST_CYCLES / (size * size) {
-            let mut direction = self.whitened.clone();
-            self.factor.backward(&mut direction);
+        let (mut moving, mut known) = (Vec::from_iter(0..size), HashMap::new());
+        for _ in 0..8 * MOST_CYCLES / (size * size) {
+            let direction = &mut self.direction;
             for group in &groups {
                 // Rounding must not be allowed to change the sums.
                 let drift = group.iter().map(|&k| direction[k]).sum::<f64>() / group.len() as f64;
@@ -112,26 +129,28 @@ impl Face {
             if !direction.iter().all(|x| x.is_finite()) {
                 return;
             }
-            let (mut length, mut blocker) = (1.0, None);
-            for &k in &moving {
-                let bound = if direction[k] > 0.0 { variables[k].high } else { variables[k].low };
-                let room = ((bound - variables[k].value) / direction[k]).abs();
-                if room < length {
-                    (length, blocker) = (room, Some(k));
-                }
-            }
+            let rooms = moving.iter().map(|&k| (variables[k].room(direction[k]), k));
+            let mut crossing: Vec<(f64, usize)> = rooms.filter(|room| room.0 < 1.0).collect();
+            let nearest = crossing.iter().copied().min_by(|a, b| a.0.total_cmp(&b.0));
+            let length = nearest.map_or(1.0, |room| room.0);
             moving.iter().for_each(|&k| variables[k].shift(length * direction[k]));
-            let Some(blocker) = blocker.filter(|_| self.constraints.len() + 1 < size) else {
+            let Some((_, blocker)) = nearest.filter(|_| self.removed.len() + 1 < size) else {
                 return;
             };
-            groups
-                .iter_mut()
-                .chain([&mut moving])
-                .for_each(|group| group.retain(|&k| k != blocker));
-            self.whitened.iter_mut().for_each(|x| *x *= 1.0 - length);
-            let mut normal = vec![0.0; size];
-            normal[blocker] = 1.0;
-            self.constrain(normal);
+            direction.iter_mut().for_each(|x| *x *= 1.0 - length);
+            for group in groups.iter_mut().chain([&mut moving]) {
+                group.retain(|&k| k != blocker);
+            }
+            if !known.contains_key(&blocker) {
+                crossing.retain(|room| !known.contains_key(&room.1));
+                crossing.sort_by(|a, b| a.0.total_cmp(&b.0));
+                let sets = Vec::from_iter(crossing.iter().take(BATCH).map(|room| vec![room.1]));
+                known.extend(sets.iter().map(|set| set[0]).zip(self.inverse_of(&sets)));
+            }
+            self.constrain(
+                &[blocker],
+                known.remove(&blocker).expect("the nearest is in the batch"),
+            );
         }
     }
 }

@@ -88,7 +88,7 @@ pub fn couple(pairs: &[f64], out: &mut [f64]) {
         q[i * k + j] -= r * (1.0 - r);
     }
     out.fill(1.0);
-    match Cholesky::new(q, k) {
+    match Cholesky::new(k, |i, j| q[i * k + j], 0.0, 1) {
         Some(factor) => factor.solve(out),
         None => out.fill(f64::NAN),
     }

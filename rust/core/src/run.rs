@@ -3,7 +3,8 @@
 //! Each call that is worth threads starts its own pool and joins it before returning. Nothing
 //! outlives a call, so a forked child inherits no pool whose threads are gone.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, mpsc};
 use std::time::{Duration, Instant};
 
@@ -144,34 +145,36 @@ impl<'a> Run<'a> {
         lock(&self.progress).gap = gap;
     }
 
-    /// Solves `count` problems, at most `at_once` at a time, each worker reusing one `W`.
-    /// A thread with no problem left helps with the loops inside the others.
+    /// Solves `count` problems in `turns` parts each, at most `at_once` at a time, each worker
+    /// reusing one `W`. A problem's turns come in order, but may come on different threads, so that
+    /// none runs out of work early. One that does helps with the loops inside the others.
     pub(crate) fn solve_each<W: Default, R: Send>(
         &self,
-        count: usize,
+        (count, turns): (usize, usize),
         at_once: usize,
-        solve: impl Fn(&mut W, usize) -> Result<R> + Sync,
+        solve: impl Fn(&mut W, usize, usize) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        lock(&self.progress).problems += count;
-        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::with_capacity(count)));
+        lock(&self.progress).problems += count * turns;
+        let queue = Mutex::new(VecDeque::from_iter((0..count).map(|index| (index, 0))));
+        let (next, results) = (|| lock(&queue).pop_front(), Mutex::new(Vec::new()));
         let worker = |_| {
             let mut workspace = W::default();
-            while let index = next.fetch_add(1, Relaxed)
-                && index < count
-            {
-                let result = self.check().and_then(|()| solve(&mut workspace, index));
+            while let Some((index, turn)) = next() {
+                let result = self.check().and_then(|()| solve(&mut workspace, index, turn));
                 if result.is_err() {
                     // Earlier problems still finish, so the error is the same on any threads.
-                    next.store(count, Relaxed);
+                    lock(&queue).clear();
+                } else if turn + 1 < turns {
+                    lock(&queue).push_back((index, turn + 1));
                 }
-                lock(&results).push((index, result));
+                lock(&results).push(((index, turn), result));
                 lock(&self.progress).solved += 1;
             }
             Ok(())
         };
         for_each(f64::INFINITY, 0..at_once.clamp(1, threads()), worker)?;
         let mut results = std::mem::take(&mut *lock(&results));
-        results.sort_by_key(|(index, _)| *index);
+        results.sort_by_key(|(task, _)| *task);
         results.into_iter().map(|(_, result)| result).collect()
     }
 }
@@ -192,6 +195,14 @@ pub(crate) fn for_each<I: Send>(
     work: impl Fn(I) -> Result<()> + Sync,
 ) -> Result<()> {
     map(cycles, tasks, work).map(drop)
+}
+
+/// [`for_each`], for work that cannot fail.
+pub(crate) fn each<I: Send>(cycles: f64, tasks: impl Iterator<Item = I>, work: impl Fn(I) + Sync) {
+    let _ = for_each(cycles, tasks, |task| {
+        work(task);
+        Ok(())
+    });
 }
 
 /// How many of `count` rows to give a task: a multiple of `least`, up to about `most`.

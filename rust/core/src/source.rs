@@ -15,7 +15,7 @@ use crate::{Error, Result};
 /// whether it is built in, precomputed or a function.
 pub const SMALL: usize = 256;
 /// Up to this many, plain SMO over all samples beats blocks, for it computes fewer rows.
-const MEDIUM: usize = 4080;
+pub const MEDIUM: usize = 4064;
 /// Beyond this side a block leaves the processor's cache, and pair updates slow down.
 pub const LARGEST_BLOCK: usize = 2048;
 /// Single rows are computed fast from samples that fit in this many bytes of the nearer caches.
@@ -29,6 +29,9 @@ const MANY_SOLVES: usize = 15;
 const FINEST_SINGLE: f64 = 1e-5;
 /// Rarely do more than this share of a problem's variables move.
 const ROWS_WANTED: f64 = 0.6;
+
+/// The roughness from which a sample's RBF values lose a digit.
+const FAR: f64 = 10.0;
 
 /// The size of the job.
 pub struct Demand<'a> {
@@ -46,8 +49,7 @@ pub struct Demand<'a> {
 
 pub struct Source<'a> {
     gram: &'a Gram<'a>,
-    /// The table, and whether it is in single precision.
-    table: Option<(Gram<'a>, bool)>,
+    table: Option<(Gram<'a>, &'a Table)>,
     /// Whether to try single precision first.
     pub single: bool,
     fetches: bool,
@@ -110,7 +112,7 @@ impl<'a> Source<'a> {
         run: &Run,
     ) -> Result<Self> {
         let (count, largest) = (demand.samples.len(), demand.largest_problem);
-        let (roughness, representable) = prepare(gram)?;
+        let (mut roughness, representable) = prepare(gram)?;
         let probe: Vec<u32> = demand.samples.iter().copied().step_by(count.div_ceil(15)).collect();
         let typical_roughness = typical_roughness(gram, &roughness, &probe, run)?;
         let single = representable
@@ -123,7 +125,16 @@ impl<'a> Source<'a> {
         let (mut budget, mut table) = (demand.cache_bytes, None);
         if let Some((bytes, single)) = demand.table(gram, cost, single) {
             *storage = Table::new(gram, demand.samples, single, run)?;
-            table = storage.as_ref().map(|table| (table.gram(), single));
+            if let Some(table) =
+                storage.as_mut().filter(|_| single && demand.path > 1 && gram.is_rbf())
+            {
+                // Only two far samples that are near each other lose many digits. Mending those
+                // values once is cheaper than working around them for every C.
+                let is_far = |&sample: &u32| roughness[sample as usize] > FAR;
+                table.refine(gram, demand.samples.iter().copied().filter(is_far).collect(), run)?;
+                roughness.iter_mut().for_each(|roughness| *roughness = roughness.min(FAR));
+            }
+            table = storage.as_ref().map(|table| (table.gram(), table));
             budget -= bytes;
         }
         let tabulated = table.is_some() || matches!(gram, Gram::Lookup(_));
@@ -153,9 +164,13 @@ impl<'a> Source<'a> {
     /// The cheapest way to values that are good to `T`'s precision.
     pub fn gram<T: Real>(&self) -> &Gram<'a> {
         match &self.table {
-            Some((table, single)) if T::SINGLE || !single => table,
+            Some((gram, table)) if T::SINGLE || table.values::<T>().is_some() => gram,
             _ => self.gram,
         }
+    }
+
+    pub fn table(&self) -> Option<&'a Table> {
+        self.table.as_ref().map(|table| table.1)
     }
 
     /// Whether a problem of this size is best solved in one block that gets its rows one by one.

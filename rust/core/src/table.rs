@@ -1,16 +1,19 @@
 //! Every kernel value among some samples, computed once.
 
+use std::any::Any;
+
 use oxsvm_plugin::{Layout, Matrix, Values};
 use oxsvm_simd::{Aligned, Real, transpose};
 
 use crate::Result;
 use crate::error::aligned;
-use crate::kernel::{Gram, Lookup};
+use crate::kernel::{GRAIN, Gram, Lookup};
 use crate::run::{Run, for_each};
 
 /// Rows that are computed together.
 const STRIP: usize = 64;
 
+/// Rows are padded to whole vectors.
 pub struct Table {
     values: Square,
     side: usize,
@@ -35,29 +38,72 @@ impl Table {
         Ok(values.map(|values| Self { values, side: samples.len(), places }))
     }
 
+    /// Computes the values among `samples` again, in double precision before they are rounded.
+    pub fn refine(&mut self, gram: &Gram, mut samples: Vec<u32>, run: &Run) -> Result<()> {
+        samples.sort_by_key(|&sample| self.place(sample));
+        let (places, stride) =
+            (Vec::from_iter(samples.iter().map(|&s| self.place(s))), self.stride());
+        let Square::Single(values) = &mut self.values else { return Ok(()) };
+        let columns = gram.columns::<f64>(&samples)?;
+        let lines = values.chunks_mut(stride).enumerate();
+        let mut lines = Vec::from_iter(lines.filter(|line| places.binary_search(&line.0).is_ok()));
+        let cycles = 2.0 * (samples.len() as f64).powi(2) * gram.cost();
+        for_each(
+            cycles,
+            samples.chunks(4 * STRIP).zip(lines.chunks_mut(4 * STRIP)),
+            |(rows, lines)| {
+                gram.sweep(rows, &columns, &mut |tile| {
+                    for row in tile.rows.clone() {
+                        let pairs = places[tile.columns.clone()].iter().zip(tile.line(row));
+                        pairs.for_each(|(&place, &value)| lines[row].1[place] = value as f32);
+                    }
+                    run.check()
+                })
+            },
+        )
+    }
+
+    /// All the values, if they are of this type.
+    pub fn values<T: Real>(&self) -> Option<&[T]> {
+        let values: &dyn Any = match &self.values {
+            Square::Single(values) => values,
+            Square::Double(values) => values,
+        };
+        values.downcast_ref::<Aligned<T>>().map(|values| &values[..])
+    }
+
+    /// The number of a sample's row, and of its column.
+    pub fn place(&self, sample: u32) -> usize {
+        self.places[sample as usize] as usize
+    }
+
+    pub fn stride(&self) -> usize {
+        self.side.next_multiple_of(GRAIN)
+    }
+
     pub fn gram(&self) -> Gram<'_> {
         let values = match &self.values {
             Square::Single(values) => Values::Single((**values).into()),
             Square::Double(values) => Values::Double((**values).into()),
         };
         let matrix =
-            Matrix { rows: self.side, columns: self.side, values, layout: Layout::RowMajor };
+            Matrix { rows: self.side, columns: self.stride(), values, layout: Layout::RowMajor };
         Gram::Lookup(Lookup { matrix, places: Some(&self.places) })
     }
 }
 
 /// Computes one triangle and mirrors it.
 fn fill<T: Real>(gram: &Gram, samples: &[u32], run: &Run) -> Result<Option<Aligned<T>>> {
-    let side = samples.len();
-    let mut table = aligned::<T>(side, side, "the kernel cache")?;
+    let (side, stride) = (samples.len(), samples.len().next_multiple_of(GRAIN));
+    let mut table = aligned::<T>(side, stride, "the kernel cache")?;
     let strip = if let Gram::Function(_) = gram { 4 * STRIP } else { STRIP };
     let cycles = (side * side) as f64 * gram.cost();
-    for_each(cycles, table.chunks_mut(strip * side).enumerate(), |(index, lines)| {
+    for_each(cycles, table.chunks_mut(strip * stride).enumerate(), |(index, lines)| {
         let first = index * strip;
         let columns = gram.columns::<T>(&samples[first..side.min(first + strip)])?;
         for start in (first..side).step_by(4096).take_while(|_| !run.out_of_time()) {
             gram.sweep(&samples[start..side.min(start + 4096)], &columns, &mut |tile| {
-                tile.transpose_to(lines, |column| column * side + start);
+                tile.transpose_to(lines, |column| column * stride + start);
                 run.check()
             })?;
         }
@@ -66,24 +112,24 @@ fn fill<T: Real>(gram: &Gram, samples: &[u32], run: &Run) -> Result<Option<Align
     if run.out_of_time() {
         return Ok(None);
     }
-    mirror(&mut table, side, 0)?;
+    mirror(&mut table, stride, 0)?;
     Ok(Some(table))
 }
 
 /// Copies the upper triangle to the lower, in the square whose rows `lines` start at row `first`.
-fn mirror<T: Real>(lines: &mut [T], side: usize, first: usize) -> Result<()> {
-    let half = lines.len() / side / 2;
+fn mirror<T: Real>(lines: &mut [T], stride: usize, first: usize) -> Result<()> {
+    let half = lines.len() / stride / 2;
     if half == 0 {
         return Ok(());
     }
-    let (top, bottom) = lines.split_at_mut(half * side);
+    let (top, bottom) = lines.split_at_mut(half * stride);
     let cycles = (half * half) as f64;
-    for_each(cycles, bottom.chunks_mut(STRIP * side).enumerate(), |(index, lines)| {
-        let (count, column) = (lines.len() / side, first + half + index * STRIP);
-        transpose((half, count), |i| &top[i * side + column..], lines, |j| j * side + first);
+    for_each(cycles, bottom.chunks_mut(STRIP * stride).enumerate(), |(index, lines)| {
+        let (count, column) = (lines.len() / stride, first + half + index * STRIP);
+        transpose((half, count), |i| &top[i * stride + column..], lines, |j| j * stride + first);
         Ok(())
     })?;
     for_each(cycles, [(top, first), (bottom, first + half)].into_iter(), |(lines, first)| {
-        mirror(lines, side, first)
+        mirror(lines, stride, first)
     })
 }

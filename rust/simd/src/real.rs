@@ -79,28 +79,45 @@ pub fn splat<T: Real, S: Simd>(simd: S, value: T) -> Vector<T, S> {
 /// 2^x to about one unit in the last place, for x that does not overflow.
 #[inline(always)]
 pub fn exp2<T: Real, S: Simd>(simd: S, x: Vector<T, S>) -> Vector<T, S> {
-    // Adding this rounds x to an integer, and leaves its biased exponent in the low bits.
-    let rounder = T::of(1.5 * (1u64 << T::FRACTION_BITS) as f64 + T::EXPONENT_BIAS);
-    let x = x.max(splat(simd, T::of(T::EXP2_FLOOR)));
+    // Adding this rounds x to an integer, and leaves that in the low bits.
+    let rounder = T::of(1.5 * (1u64 << T::FRACTION_BITS) as f64);
+    let floor = splat(simd, T::of(T::EXP2_FLOOR));
+    // Negative floats order backwards as integers, whose comparison spares the multiply-add units.
+    let x = match T::SINGLE {
+        true => Vector::<T, S>::from_bits(x.to_bits().min(floor.to_bits())),
+        false => x.max(floor),
+    };
     let rounded = x + rounder;
     let rest = x - (rounded - rounder);
-    let square = rest * rest;
     let fraction = if T::SINGLE {
-        // A minimax polynomial, in pairs of terms to shorten the chain of dependent steps.
         #[allow(clippy::approx_constant, reason = "the fitted slope lies near ln 2")]
-        let low = rest.mul_add(T::of(0.693146977599), T::of(1.0));
-        let middle = rest.mul_add(T::of(0.055507337435), T::of(0.240222420854));
-        let high = rest.mul_add(T::of(0.001326472714), T::of(0.009671512640));
-        high.mul_add(square, middle).mul_add(square, low)
+        const MINIMAX: [f64; 5] =
+            [0.009671512640, 0.055507337435, 0.240222420854, 0.693146977599, 1.0];
+        let mut sum = splat(simd, T::of(0.001326472714));
+        for coefficient in MINIMAX {
+            sum = sum.mul_add(rest, T::of(coefficient));
+        }
+        sum
     } else {
         // The same accuracy would take a polynomial of degree ten, while the divider stood idle.
+        let square = rest * rest;
         let odd = (square + T::of(874.8001404202922)).mul_add(square, T::of(65555.96262442159));
         let even = square
             .mul_add(T::of(43.30251068623498), T::of(10097.461425708074))
             .mul_add(square, T::of(189154.52435791053));
         rest.mul_add(odd, even) / (-rest).mul_add(odd, even)
     };
-    fraction * Vector::<T, S>::from_bits(rounded.to_bits() << T::FRACTION_BITS)
+    Vector::<T, S>::from_bits(fraction.to_bits() + (rounded.to_bits() << T::FRACTION_BITS))
+}
+
+/// 1/√x within 5%, for positive x, by halving its bits: enough to rank by, and the same on any
+/// processor.
+#[inline(always)]
+pub fn rough_inverse_root<T: Real, S: Simd>(x: Vector<T, S>) -> Vector<T, S> {
+    let magic = (1.5 * (T::EXPONENT_BIAS - 0.045) * (1u64 << T::FRACTION_BITS) as f64) as u64;
+    Vector::<T, S>::from_bits(
+        <Vector<T, S> as SimdFloat<S>>::Bits::splat(x.token(), T::bits(magic)) - (x.to_bits() >> 1),
+    )
 }
 
 /// tanh x, with an absolute error of about one unit in the last place of 1.

@@ -66,16 +66,19 @@ pub fn add_line_dots<T: Real, const EXP2: bool>(
     factors: &[T],
     (sums, step): (&mut [f64], usize),
 ) {
+    // Rows share the loads of `factors`, and hide each other's chains of dependent steps.
+    const TOGETHER: usize = 3;
+    let whole = count / TOGETHER * TOGETHER;
     vectorized!(simd => {
-            // Several rows share the loads of `factors`, but would crowd out the exponential's constants.
-    let whole = if EXP2 { 0 } else { count / 6 * 6 };
-            for first in (0..whole).step_by(6) {
-                line_dots::<T, _, 6, EXP2>(simd, (&lines[first * stride..], stride), factors, (&mut sums[first * step..], step));
-            }
-            for first in whole..count {
-                line_dots::<T, _, 1, EXP2>(simd, (&lines[first * stride..], stride), factors, (&mut sums[first * step..], step));
-            }
-        });
+        for first in (0..whole).step_by(TOGETHER) {
+            let (lines, sums) = (&lines[first * stride..], &mut sums[first * step..]);
+            line_dots::<T, _, TOGETHER, EXP2>(simd, (lines, stride), factors, (sums, step));
+        }
+        for first in whole..count {
+            let (lines, sums) = (&lines[first * stride..], &mut sums[first * step..]);
+            line_dots::<T, _, 1, EXP2>(simd, (lines, stride), factors, (sums, step));
+        }
+    });
 }
 
 #[inline(always)]

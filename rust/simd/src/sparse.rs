@@ -1,23 +1,19 @@
-//! The tile for sparse vectors.
-//!
-//! A panel of columns is spread into a table with one line for each feature that any of them
-//! uses. A row then meets the whole panel in one step on a line for each of its entries.
+//! The tile for sparse vectors: rows against a panel of columns that is [spread](crate::spread).
 
-use std::cell::Cell;
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use crate::spread::{FEW_ROWS, with_spread};
 use crate::{Aligned, Offsets, Real, lanes, load, splat, vectorized};
 
 /// Vectors in a line: enough independent totals to keep the arithmetic units busy. With many
 /// features the lines are half as long, so that the table stays in the second-level cache.
-const LINE_VECTORS: usize = 8;
+const LONG_LINE: usize = 8;
+const SHORT_LINE: usize = 4;
 const MANY_FEATURES: usize = 1500;
 /// Rows in a tile: few, to leave the first-level cache to the table.
 const HEIGHT: usize = 24;
-/// With this few rows, spreading each row is cheaper than spreading the panels.
-const FEW_ROWS: usize = 3;
 
 /// Increasing features, and their nonzero values.
 pub type Entries<'a, T> = (&'a [u32], &'a [T]);
@@ -80,8 +76,8 @@ impl Step for Multiply {
 
 /// Columns in a panel, which is also the stride of each tile.
 pub fn sparse_span<T: Real>(features: usize) -> usize {
-    vectorized!(simd => LINE_VECTORS * lanes::<T, _>(simd))
-        / if features < MANY_FEATURES { 1 } else { 2 }
+    let vectors = if features < MANY_FEATURES { LONG_LINE } else { SHORT_LINE };
+    vectorized!(simd => vectors * lanes::<T, _>(simd))
 }
 
 /// Takes the totals for a range of rows and a range of columns.
@@ -100,81 +96,43 @@ pub fn fold_sparse<'a, T: Real, F: Step, E>(
 ) -> Result<(), E> {
     let stride = sparse_span::<T>(features);
     let panels = (0..count).step_by(stride).map(|start| start..count.min(start + stride));
-    let (mut spread, mut totals) =
-        (SPREAD.take(), Aligned::zeroed(HEIGHT.min(rows.len()) * stride));
-    if spread.line_of.len() < features {
-        spread.line_of = vec![0; features];
-    }
+    let mut totals = Aligned::zeroed(HEIGHT.min(rows.len()) * stride);
     if rows.len() <= FEW_ROWS {
-        for (i, &row) in rows.iter().enumerate() {
-            spread.with([row].into_iter(), 1, |line_of, table| {
+        return rows.iter().enumerate().try_for_each(|(i, &row)| {
+            with_spread([row].into_iter().map(listed), (features, 1), |line_of, table| {
                 panels.clone().try_for_each(|panel| {
                     vectorized!(simd => for (total, j) in totals.iter_mut().zip(panel.clone()) {
-                        let start = offsets.map_or(T::default(), |(own, theirs)| theirs[j] + own[i]);
+                        let start = offsets.map_or(T::default(), |(own, other)| other[j] + own[i]);
                         *total = fold_one::<T, F, _>(simd, start, column(j), line_of, table);
                     });
                     sink(i..i + 1, panel, &mut totals)
                 })
-            })?;
-        }
-    } else {
-        for panel in panels {
-            spread.with(panel.clone().map(&column), stride, |line_of, table| {
-                rows.chunks(HEIGHT).enumerate().try_for_each(|(i, rows)| {
-                    vectorized!(simd => for (r, totals) in totals.chunks_exact_mut(stride).take(rows.len()).enumerate() {
-                        let start = offsets.map(|(own, theirs)| (own[i * HEIGHT + r], &theirs[panel.start..]));
-                        match features < MANY_FEATURES {
-                            true => fold_panel::<T, F, _, LINE_VECTORS>(simd, start, rows[r], line_of, table, totals),
-                            false => fold_panel::<T, F, _, { LINE_VECTORS / 2 }>(simd, start, rows[r], line_of, table, totals),
-                        }
-                    });
-                    sink(i * HEIGHT..i * HEIGHT + rows.len(), panel.clone(), &mut totals)
-                })
-            })?;
-        }
+            })
+        });
     }
-    SPREAD.set(spread);
+    for panel in panels {
+        let columns = panel.clone().map(&column).map(listed);
+        with_spread(columns, (features, stride), |line_of, table| {
+            (0..rows.len()).step_by(HEIGHT).try_for_each(|first| {
+                let span = first..rows.len().min(first + HEIGHT);
+                let lines = span.clone().zip(totals.chunks_exact_mut(stride));
+                vectorized!(simd => for (r, out) in lines {
+                    let start = offsets.map(|(own, other)| (own[r], &other[panel.start..]));
+                    if features < MANY_FEATURES {
+                        fold_panel::<T, F, _, LONG_LINE>(simd, start, rows[r], line_of, table, out)
+                    } else {
+                        fold_panel::<T, F, _, SHORT_LINE>(simd, start, rows[r], line_of, table, out)
+                    }
+                });
+                sink(span, panel.clone(), &mut totals)
+            })
+        })?;
+    }
     Ok(())
 }
 
-/// All zeros between uses. Line 0 stays zero, and stands for every absent feature.
-#[derive(Default)]
-struct Spread {
-    line_of: Vec<u32>,
-    table: Aligned<f64>,
-}
-
-thread_local! {
-    /// Zeroing a fresh one would cost more than a small fold.
-    static SPREAD: Cell<Spread> = Cell::default();
-}
-
-impl Spread {
-    /// Spreads `vectors` into lines of `width`, calls `work` on the result, and clears it again.
-    fn with<'a, T: Real, R>(
-        &mut self,
-        vectors: impl Iterator<Item = Entries<'a, T>> + Clone,
-        width: usize,
-        work: impl FnOnce(&[u32], &[T]) -> R,
-    ) -> R {
-        let entries: usize = vectors.clone().map(|vector| vector.0.len()).sum();
-        let bytes = (entries.min(self.line_of.len()) + 1) * width * size_of::<T>();
-        let table: &mut [T] = bytemuck::cast_slice_mut(self.table.scratch(bytes.div_ceil(8)));
-        let (line_of, mut lines) = (&mut self.line_of[..], 0);
-        for (lane, (features, values)) in vectors.clone().enumerate() {
-            for (&feature, &value) in features.iter().zip(values) {
-                let line = &mut line_of[feature as usize];
-                let fresh = u32::from(*line == 0);
-                lines += fresh;
-                *line += fresh * lines;
-                table[*line as usize * width + lane] = value;
-            }
-        }
-        let result = work(line_of, table);
-        table[..(lines as usize + 1) * width].fill(T::default());
-        vectors.flat_map(|vector| vector.0).for_each(|&feature| line_of[feature as usize] = 0);
-        result
-    }
+fn listed<T: Copy>((features, values): Entries<'_, T>) -> (&[u32], impl Iterator<Item = T>) {
+    (features, values.iter().copied())
 }
 
 #[inline(always)]

@@ -22,10 +22,13 @@ pub struct Machine<'a, 'k> {
     /// Shared by all pairs, and made by the first that needs it.
     pub data: &'a OnceLock<Result<Data<'k>, ()>>,
     pub run: &'a Run<'a>,
-    /// The weights, and what to add to the intercept, if the last solve found them directly. They
-    /// are then more accurate than any sum of support vectors.
-    pub weights: Option<(Vec<(u32, f64)>, f64)>,
+    /// If the last solve found them directly. They are then more accurate than any sum of support
+    /// vectors.
+    pub weights: Option<Weights>,
 }
+
+/// The nonzero weights by column, and what to add to the intercept.
+pub type Weights = (Vec<(u32, f64)>, f64);
 
 impl Machine<'_, '_> {
     pub fn solve(

@@ -7,13 +7,15 @@ mod machine;
 mod model;
 mod pair;
 
+use std::sync::{Mutex, OnceLock};
+
 pub use model::{Coefficients, Fitted};
-use pair::{Pair, Shared};
+use pair::{Pair, Paused, Shared};
 
 use crate::Result;
 use crate::formulation::Formulation;
 use crate::kernel::Gram;
-use crate::run::Run;
+use crate::run::{Run, lock};
 use crate::source::{Demand, Source};
 
 /// The samples of one fit.
@@ -74,15 +76,28 @@ pub fn fit(
         run.execute(gram.shareable_cycles(2.0 * values * (path.len() + folds) as f64), || {
             let mut storage = None;
             let source = Source::new(gram, &demand, &mut storage, run)?;
-            let shared =
-                Shared { path, options, source: &source, data: &std::sync::OnceLock::new(), run };
-            run.solve_each(pairs.len(), source.at_once, |workspace, index| {
-                pairs[index].solve(&shared, index as u64, workspace)
+            let shared = Shared { options, source: &source, data: &OnceLock::new(), run };
+            // With a table, a problem has no cache to lose by changing threads.
+            let turns =
+                Vec::from_iter(path.chunks(if source.table().is_some() { 1 } else { path.len() }));
+            let paused: Vec<Mutex<Option<Paused>>> =
+                pairs.iter().map(|_| Mutex::default()).collect();
+            run.solve_each((pairs.len(), turns.len()), source.at_once, |workspace, index, turn| {
+                let mut paused = lock(&paused[index]);
+                let (models, end) = pairs[index].solve(
+                    &shared,
+                    (index as u64, turns[turn]),
+                    paused.take(),
+                    workspace,
+                )?;
+                *paused = (turn + 1 < turns.len()).then_some(end);
+                Ok(models)
             })
         })?;
-    let mut solved = solved.into_iter();
+    let solved: Vec<_> = solved.into_iter().flatten().collect();
+    let mut by_pair = solved.chunks(path.len());
     let gather = |set: &TrainingSet| {
-        let pairs: Vec<_> = solved.by_ref().take(class_pairs(set.classes.len()).count()).collect();
+        let pairs: Vec<_> = by_pair.by_ref().take(class_pairs(set.classes.len()).count()).collect();
         (0..path.len())
             .map(|step| Fitted::gather(set, pairs.iter().map(|pair| &pair[step])))
             .collect()

@@ -2,13 +2,13 @@
 
 use std::sync::OnceLock;
 
-use super::machine::Machine;
+use super::machine::{Machine, Weights};
 use super::{Options, TrainingSet};
 use crate::formulation::{Formulation, Reading};
 use crate::linear::Data;
 use crate::probability::Sigmoid;
 use crate::run::{Run, Stop};
-use crate::smo::{Settings, Solver, Workspace};
+use crate::smo::{Settings, Solver, State, Workspace};
 use crate::source::Source;
 use crate::{Error, Result};
 
@@ -18,12 +18,14 @@ pub const FOLDS: usize = 5;
 /// What all the pairs of a call have in common.
 #[derive(Clone, Copy)]
 pub struct Shared<'a, 'k> {
-    pub path: &'a [Formulation],
     pub options: &'a Options,
     pub source: &'a Source<'k>,
     pub data: &'a OnceLock<Result<Data<'k>, ()>>,
     pub run: &'a Run<'a>,
 }
+
+/// Where a pair's last solve ended.
+pub struct Paused(State, Option<Weights>);
 
 pub struct Pair<'a> {
     pub set: &'a TrainingSet<'a>,
@@ -78,44 +80,42 @@ impl Pair<'_> {
         (samples, targets, weights)
     }
 
+    /// A model for each of `path`. `index` seeds the folds of Platt scaling.
     pub fn solve(
         &self,
         shared: &Shared,
-        index: u64,
+        (index, path): (u64, &[Formulation]),
+        paused: Option<Paused>,
         workspace: &mut Workspace,
-    ) -> Result<Vec<PairModel>> {
-        let Shared { path, options, source, data, run } = *shared;
+    ) -> Result<(Vec<PairModel>, Paused)> {
+        let Shared { options, source, data, run } = *shared;
         let (samples, targets, weights) = self.members(path[0].classifies());
         let settings = Settings {
             tol: options.tol,
             shrinking: options.shrinking,
             max_updates: options.max_updates,
         };
-        let mut solver = Solver::new(&samples, source, workspace, run);
-        if let Some(start) = &self.set.start {
-            solver.seed(start.of_pair(self.classes, &samples, self.set.weights.len()))?;
+        let (solver, targets) = (Solver::new(&samples, source, workspace, run), &targets[..]);
+        let mut machine =
+            Machine { solver, samples: &samples, targets, source, data, run, weights: None };
+        if let Some(Paused(state, weights)) = paused {
+            (machine.solver.state, machine.weights) = (state, weights);
+        } else if let Some(start) = &self.set.start {
+            machine.solver.seed(start.of_pair(self.classes, &samples, self.set.weights.len()))?;
         }
-        let mut machine = Machine {
-            solver,
-            samples: &samples,
-            targets: &targets,
-            source,
-            data,
-            run,
-            weights: None,
-        };
         let solve_one = |&formulation: &Formulation| {
             let mut model = self.model(&mut machine, formulation, &weights, &settings)?;
             if let Some(seed) = options.calibration_seed {
-                let folds = assign_folds(&targets, seed.wrapping_add(index << 32));
+                let folds = assign_folds(targets, seed.wrapping_add(index << 32));
                 let (scores, stop) =
                     cross_validate(&mut machine, formulation, &weights, &folds, &settings)?;
                 (model.sigmoid, model.stop) =
-                    (Some(Sigmoid::fit(&scores, &targets, &weights)), model.stop.max(stop));
+                    (Some(Sigmoid::fit(&scores, targets, &weights)), model.stop.max(stop));
             }
             Ok(model)
         };
-        path.iter().map(solve_one).collect()
+        let models = path.iter().map(solve_one).collect::<Result<_>>()?;
+        Ok((models, Paused(machine.solver.state, machine.weights)))
     }
 
     fn model(
@@ -134,8 +134,9 @@ impl Pair<'_> {
                 self.set.held_out.len(),
             ));
         }
-        let terms = machine.solver.terms().into_iter().map(|(sample, beta)| (sample, scale * beta));
-        let (terms, state): (Vec<(u32, f64)>, _) = (terms.collect(), &machine.solver.state);
+        let state = &machine.solver.state;
+        let mut terms = state.terms(machine.samples);
+        terms.iter_mut().for_each(|term| term.1 *= scale);
         let linear = match (&machine.weights, machine.source.linear()) {
             (None, Some(vectors)) => Some(vectors.collapse(&terms)?),
             (known, _) => known.clone(),

@@ -4,7 +4,7 @@
 //! tile, and the same values give the same bits from any storage.
 
 use oxsvm_plugin::{Matrix, Row, RowBuffer};
-use oxsvm_simd::{Aligned, Real, SparseRows, dot, vectorized};
+use oxsvm_simd::{Aligned, LARGEST_SET, Real, SparseRows, dot, vectorized};
 
 use super::Formula;
 use crate::Result;
@@ -13,7 +13,9 @@ use crate::run::for_each;
 
 /// The sparse tile spends about this many times as long on an entry as the dense one.
 const SPARSE_ENTRY_COST: f64 = 2.2;
-/// Its fixed cost, in dense entries.
+/// The same for the tile that counts.
+const SET_ENTRY_COST: f64 = 0.6;
+/// Their fixed cost, in dense entries.
 const SPARSE_OVERHEAD: f64 = 20.0;
 
 pub(super) struct Frame {
@@ -23,6 +25,8 @@ pub(super) struct Frame {
     pub width: usize,
     /// The cost of a dot product, in dense entries.
     pub entries: f64,
+    /// The one nonzero value of sparse rows that seem to be sets, such as one-hot codes.
+    pub indicator: Option<f64>,
     centre: Vec<f64>,
     /// The columns in which the centre is not zero.
     shifted: Vec<u32>,
@@ -38,6 +42,8 @@ pub(super) struct Rows<T> {
     /// Empty if the rows are dense.
     pub sparse: SparseRows<T>,
     pub norms: Vec<T>,
+    /// Whether each sparse row holds nothing but the frame's indicator. Empty if it has none.
+    pub sets: Vec<bool>,
 }
 
 impl<T> Rows<T> {
@@ -56,8 +62,16 @@ impl Frame {
         let kept = matrix.few_used_columns();
         let width = kept.as_ref().map_or(matrix.columns, Vec::len);
         let centre = vec![0.0; width];
-        let mut frame =
-            Self { formula, sparse: true, width, entries: 0.0, centre, shifted: vec![], kept };
+        let mut frame = Self {
+            formula,
+            sparse: true,
+            width,
+            entries: 0.0,
+            indicator: None,
+            centre,
+            shifted: vec![],
+            kept,
+        };
         let count = ((matrix.rows / 16).clamp(7, 63) | 1).min(matrix.rows);
         let sample: Vec<u32> =
             (0..count).map(|i| ((2 * i + 1) * matrix.rows / (2 * count)) as u32).collect();
@@ -66,7 +80,10 @@ impl Frame {
         let mut rows = Rows::<f32>::default();
         frame.convert_sparse(matrix, &sample, &mut rows);
         let entries = rows.sparse.values.len() as f64 / count.max(1) as f64;
-        let sparse_cost = SPARSE_ENTRY_COST * entries + SPARSE_OVERHEAD;
+        frame.indicator =
+            sole_value(matrix, &sample).filter(|_| entries < 0.5 * LARGEST_SET as f64);
+        let entry_cost = if frame.indicator.is_some() { SET_ENTRY_COST } else { SPARSE_ENTRY_COST };
+        let sparse_cost = entry_cost * entries + SPARSE_OVERHEAD;
         frame.sparse = frame.kept.is_some() || sparse_cost < width as f64;
         frame.entries = if frame.sparse { sparse_cost } else { width as f64 };
         if frame.sparse {
@@ -156,9 +173,10 @@ impl Frame {
 
     fn convert_sparse<T: Real>(&self, matrix: &Matrix, rows: &[u32], out: &mut Rows<T>) {
         let (mut buffer, scale) = (RowBuffer::default(), self.formula.scale());
-        let Rows { sparse: out, norms, .. } = out;
+        let Rows { sparse: out, norms, sets, .. } = out;
         out.clear();
         norms.clear();
+        sets.clear();
         let (mut indices, mut values) = (Vec::new(), Vec::new());
         for &row in rows {
             let row = matrix.row(row as usize, &mut buffer);
@@ -179,6 +197,10 @@ impl Frame {
             out.values.extend(values[..count].iter().map(|x| T::of(x * scale)));
             let square: f64 = out.values[start..].iter().map(|x| x.wide() * x.wide()).sum();
             norms.push(T::of(-0.5 * (square + unseen * scale * scale)));
+            // The centre is then 0 or the indicator, so a product of two entries is always its square.
+            sets.extend(self.indicator.map(|only| {
+                row.values.iter().fold(true, |all, &x| all & ((x == 0.0) | (x == only)))
+            }));
             out.end_row();
         }
     }
@@ -213,4 +235,14 @@ impl Frame {
         }
         unseen
     }
+}
+
+/// The nonzero value in `rows`, if they have just one.
+fn sole_value(matrix: &Matrix, rows: &[u32]) -> Option<f64> {
+    let (mut buffer, mut sole) = (RowBuffer::default(), None);
+    for &row in rows {
+        let mut values = matrix.row(row as usize, &mut buffer).values.iter().filter(|&&x| x != 0.0);
+        values.all(|&x| *sole.get_or_insert(x) == x).then_some(())?;
+    }
+    sole
 }

@@ -169,9 +169,7 @@ impl<T: Real> Columns<T> {
             };
             let mut first = span.start;
             for run in places.chunk_by(|&a, &b| (grid.squares[a] < 0) == (grid.squares[b] < 0)) {
-                let sink: Sink<T> = &mut |tile| {
-                    sink(Tile { rows: first + tile.rows.start..first + tile.rows.end, ..tile })
-                };
+                let sink: Sink<T> = &mut |tile| sink(tile.lowered(first));
                 match grid.squares[run[0]] {
                     ..0 => {
                         self.floats()?.sweep(source, &rows[first..][..run.len()], false, sink)?

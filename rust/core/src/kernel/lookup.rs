@@ -3,7 +3,7 @@
 use oxsvm_plugin::{Layout, Matrix, Values};
 use oxsvm_simd::Real;
 
-use super::{Sink, Tile, spans};
+use super::{Cover, Sink, Tile, spans};
 use crate::Result;
 use crate::run::{Run, for_each, task_rows};
 
@@ -50,9 +50,13 @@ impl Located {
 }
 
 impl Lookup<'_> {
+    pub fn place(&self, sample: u32) -> usize {
+        self.places.map_or(sample, |places| places[sample as usize]) as usize
+    }
+
     /// A sample's place, times the step between rows and times the step between columns.
     fn offsets(&self, sample: u32) -> (usize, usize) {
-        let place = self.places.map_or(sample, |places| places[sample as usize]) as usize;
+        let place = self.place(sample);
         match self.matrix.layout {
             Layout::ColumnMajor => (place, place * self.matrix.rows),
             _ => (place * self.matrix.columns, place),
@@ -106,7 +110,7 @@ impl Lookup<'_> {
         Ok(())
     }
 
-    /// Reads along the terms' own rows, which symmetry allows.
+    /// Reads the terms' own rows or columns, whichever lie in one piece, which symmetry allows.
     pub(super) fn add_product(
         &self,
         rows: &[u32],
@@ -117,11 +121,19 @@ impl Lookup<'_> {
         let height = task_rows(rows.len(), 512, 2048);
         let cycles = (rows.len() * terms.len()) as f64;
         for_each(cycles, rows.chunks(height).zip(out.chunks_mut(height)), |(rows, out)| {
-            let places = self.locate(rows);
-            oxsvm_simd::vectorized!(_ => for &(sample, factor) in terms {
-                self.read(sample, &places, out, |out, x| *out += factor * x);
-            });
+            let mut cover = Cover::default();
+            cover.extend(rows.iter().map(|&row| self.place(row)));
+            let sums = match self.matrix.values {
+                Values::Single(values) => cover.product(&self.lines(&values[..], terms)),
+                Values::Double(values) => cover.product(&self.lines(&values[..], terms)),
+            };
+            out.iter_mut().zip(&cover.slots).for_each(|(out, &slot)| *out += sums[slot]);
             run.check()
         })
+    }
+
+    fn lines<'v, T>(&self, values: &'v [T], terms: &[(u32, f64)]) -> Vec<(&'v [T], f64)> {
+        let width = self.matrix.columns;
+        terms.iter().map(|term| (&values[self.place(term.0) * width..][..width], term.1)).collect()
     }
 }

@@ -5,6 +5,7 @@
 //! module knows how samples are stored.
 
 mod blocks;
+mod cover;
 mod dense;
 mod external;
 mod formula;
@@ -18,6 +19,7 @@ mod vectors;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use cover::{Cover, GRAIN, Stretch};
 pub use external::BlockFunction;
 pub use formula::Formula;
 pub use lookup::{Located, Lookup};
@@ -99,6 +101,11 @@ pub struct Tile<'a, T> {
 impl<'a, T> Tile<'a, T> {
     fn new(rows: Range<usize>, columns: Range<usize>, values: &'a [T], stride: usize) -> Self {
         Self { rows, columns, values, stride, exponents: false }
+    }
+
+    /// The same values, for a sweep that has `rows` more in front.
+    fn lowered(self, rows: usize) -> Self {
+        Self { rows: self.rows.start + rows..self.rows.end + rows, ..self }
     }
 
     /// The values of one of `self.rows`.
@@ -191,6 +198,10 @@ impl Gram<'_> {
     /// Whether the dense tile serves it, which is as fast for a few rows as for many.
     pub fn is_dense(&self) -> bool {
         matches!(self, Self::Vectors(vectors) if vectors.is_dense())
+    }
+
+    pub fn is_rbf(&self) -> bool {
+        matches!(self, Self::Vectors(Vectors { formula: Formula::Rbf { .. }, .. }))
     }
 
     /// K(x, x) for each of `samples`, up to rounding.

@@ -1,8 +1,11 @@
 //! Standard kernels on sparse rows.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use oxsvm_simd::{Entries, Multiply, Real, fold_sparse, sparse_span};
+use oxsvm_simd::{
+    Entries, LARGEST_SET, Multiply, Real, SET_SPAN, count_shared, fold_sparse, sparse_span,
+};
 
 use super::formula::PADDING;
 use super::frame::{Frame, Rows};
@@ -12,11 +15,14 @@ use crate::Result;
 pub(super) struct Columns<T> {
     frame: Arc<Frame>,
     rows: Rows<T>,
+    /// Whether each is a set that is small enough to count in.
+    are_sets: bool,
 }
 
 impl<T: Real> Columns<T> {
     pub fn new(frame: Arc<Frame>, source: &Vectors, samples: &[u32]) -> Result<Self> {
         let (mut rows, mut scratch) = (Rows::default(), Rows::default());
+        let mut are_sets = true;
         for samples in samples.chunks(256) {
             let fetched = source.fetch::<T>(&frame, samples, &mut scratch)?;
             for place in (0..samples.len()).map(|i| fetched.place(i)) {
@@ -24,11 +30,13 @@ impl<T: Real> Columns<T> {
                 rows.sparse.features.extend_from_slice(features);
                 rows.sparse.values.extend_from_slice(values);
                 rows.sparse.end_row();
+                are_sets &=
+                    fetched.rows.sets.get(place) == Some(&true) && features.len() <= LARGEST_SET;
                 rows.norms.push(fetched.rows.norms[place]);
             }
         }
         rows.norms.resize(samples.len() + PADDING, T::default());
-        Ok(Self { frame, rows })
+        Ok(Self { frame, rows, are_sets })
     }
 
     pub fn span(&self) -> usize {
@@ -38,26 +46,45 @@ impl<T: Real> Columns<T> {
     pub fn sweep(&self, source: &Vectors, rows: &[u32], fused: bool, sink: Sink<T>) -> Result<()> {
         let mut scratch = Rows::default();
         let fetched = source.fetch(&self.frame, rows, &mut scratch)?;
-        let places = (0..rows.len()).map(|i| fetched.place(i));
-        let (lines, norms): (Vec<_>, Vec<_>) =
-            places.map(|i| (fetched.rows.sparse.get(i), fetched.rows.norms[i])).unzip();
-        let (packed, stride) = (&self.rows.sparse, self.span());
+        let places = Vec::from_iter((0..rows.len()).map(|i| fetched.place(i)));
+        let is_set = |place: usize| self.are_sets && fetched.rows.sets.get(place) == Some(&true);
+        let mut first = 0;
+        for run in places.chunk_by(|&a, &b| is_set(a) == is_set(b)) {
+            let (lines, norms): (Vec<_>, Vec<_>) =
+                run.iter().map(|&i| (fetched.rows.sparse.get(i), fetched.rows.norms[i])).unzip();
+            self.sweep_run((&lines, &norms), is_set(run[0]), fused, &mut |tile| {
+                sink(tile.lowered(first))
+            })?;
+            first += run.len();
+        }
+        Ok(())
+    }
+
+    fn sweep_run(
+        &self,
+        (lines, norms): (&[Entries<T>], &[T]),
+        are_sets: bool,
+        fused: bool,
+        sink: Sink<T>,
+    ) -> Result<()> {
+        let (Frame { formula, width, indicator, .. }, packed) = (&*self.frame, &self.rows.sparse);
+        let stride = if are_sets { SET_SPAN } else { self.span() };
+        let offsets = formula.offsets(norms, &self.rows.norms);
+        let mut finish = |rows: Range<usize>, columns: Range<usize>, values: &mut [T]| {
+            let distance =
+                |r, c| half_distance(lines[rows.start + r], packed.get(columns.start + c));
+            let norms = (&norms[rows.clone()], &self.rows.norms[columns.clone()]);
+            let exponents = formula.activate((values, stride), norms, &distance, fused);
+            sink(Tile { exponents, ..Tile::new(rows, columns, values, stride) })
+        };
+        if let Some(indicator) = indicator.filter(|_| are_sets) {
+            let sets = Vec::from_iter(lines.iter().map(|line| line.0));
+            let entry = T::of(indicator * formula.scale());
+            let columns = (packed.count(), |column| packed.get(column).0);
+            return count_shared(&sets, columns, (*width, entry * entry), offsets, &mut finish);
+        }
         let columns = (packed.count(), |column| packed.get(column));
-        let offsets = self.frame.formula.offsets(&norms, &self.rows.norms);
-        fold_sparse::<T, Multiply, _>(
-            &lines,
-            columns,
-            self.frame.width,
-            offsets,
-            &mut |rows, columns, values| {
-                let distance =
-                    |r, c| half_distance(lines[rows.start + r], packed.get(columns.start + c));
-                let norms = (&norms[rows.clone()], &self.rows.norms[columns.clone()]);
-                let exponents =
-                    self.frame.formula.activate((values, stride), norms, &distance, fused);
-                sink(Tile { exponents, ..Tile::new(rows, columns, values, stride) })
-            },
-        )
+        fold_sparse::<T, Multiply, _>(lines, columns, *width, offsets, &mut finish)
     }
 }
 

@@ -1,8 +1,8 @@
 //! Dual coordinate descent for the L2 penalty (Hsieh and others, 2008).
 //!
 //! Outputs lie side by side in SIMD lanes, so one pass over a row serves up to sixteen. What happens
-//! in a lane never depends on the others. A free intercept is a penalised one whose penalty is
-//! re-centred after every epoch.
+//! in a lane never depends on the others. The intercept is tied to its value after the last
+//! epoch by an extra penalty. That lets it be free, and keeps it from damping every step.
 
 use oxsvm_plugin::{Row, RowBuffer};
 use oxsvm_simd::prelude::*;
@@ -19,8 +19,12 @@ use crate::run::{Run, Stop};
 pub const MOST_LANES: usize = 16;
 /// More weights than this are too many for the near caches, and are worth prefetching.
 const FAR_WEIGHTS: usize = 1 << 20;
+/// The same for the rows' entries.
+const FAR_ENTRIES: usize = 1 << 17;
 /// Scores are expected to move by no more than this share of the worst violation.
 const REST: f64 = 0.2;
+/// The intercept adds at most this share to the curvature of a typical step.
+const LEVERAGE: f64 = 0.05;
 /// Single precision is used for gaps no finer than this.
 const FINEST_SINGLE: f64 = 1e-5;
 
@@ -71,7 +75,7 @@ struct Descent<'a, T, const L: usize> {
     /// By entry: left alone until the next look at the gap.
     resting: Vec<bool>,
     squares: Vec<f64>,
-    /// The square of the intercept's column.
+    /// How far the intercept moves with Σ cα, within an epoch.
     leverage: f64,
 }
 
@@ -92,11 +96,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
             duals: vec![0.0; loss.costs.len()],
             resting: vec![false; loss.costs.len()],
             squares,
-            leverage: if free {
-                0.1 * typical
-            } else {
-                design.bias() / design.intercept_penalty().powi(2)
-            },
+            leverage: design.bias() * (LEVERAGE * typical).min(design.intercept_penalty().powi(-2)),
             design,
             loss,
         })
@@ -116,6 +116,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
             for _ in (0..batch).take_while(|_| !run.out_of_time()) {
                 random.shuffle(&mut order);
                 self.epoch(&order, run)?;
+                self.release_intercepts(|output| running[output / size]);
             }
             epochs += batch;
             for (problem, (gap, share)) in self
@@ -238,8 +239,10 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
     }
 
     fn epoch(&mut self, order: &[u32], run: &Run) -> Result<()> {
-        let (design, loss, k, mut buffer) =
-            (self.design, self.loss, self.loss.outputs, RowBuffer::default());
+        let (design, loss, mut buffer) = (self.design, self.loss, RowBuffer::default());
+        // As a constant, one output takes the loops over outputs away.
+        let k = if L == 1 { 1 } else { loss.outputs };
+        let far = design.matrix.stored() > FAR_ENTRIES;
         let rows: Vec<usize> = order
             .iter()
             .map(|&i| i as usize)
@@ -248,45 +251,56 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         let (mut scores, mut steps) = (vec![0.0; k], vec![0.0; k]);
         for rows in rows.chunks(512) {
             vectorized!(simd => for (position, &i) in rows.iter().enumerate() {
-                design.prefetch(rows[(position + 2).min(rows.len() - 1)]);
+                let k = if L == 1 { 1 } else { k };
+                let (scores, steps) = (&mut scores[..k], &mut steps[..k]);
+                if far {
+                    design.prefetch(rows[(position + 2).min(rows.len() - 1)]);
+                }
                 if L > 1 && self.weights.len() > FAR_WEIGHTS && let Some(&next) = rows.get(position + 1) {
                     let indices = design.row(next, &mut buffer).indices.unwrap_or_default();
                     indices.iter().for_each(|&j| oxsvm_simd::prefetch(&self.weights[j as usize * L..][..1]));
                 }
                 let (row, square, first) = (design.row(i, &mut buffer), (self.squares[i] + self.leverage).max(1e-300), i * k);
-                self.score(simd, row, &mut scores);
+                self.score(simd, row, scores);
                 match &loss.shape {
-                    Shape::Simplex { .. } => loss.respond(first, &scores, &self.duals[first..], loss.costs[first] * square, &mut steps),
-                    Shape::Interval { low, high, squared } => for (e, (step, &score)) in (first..).zip(steps.iter_mut().zip(&scores)) {
+                    Shape::Simplex { .. } => loss.respond(first, scores, &self.duals[first..], loss.costs[first] * square, steps),
+                    Shape::Interval { low, high, squared } => for (e, (step, &score)) in (first..).zip(steps.iter_mut().zip(&*scores)) {
                         let width = (loss.costs[e] * square).max(1e-300);
                         *step = if self.resting[e] { self.duals[e] } else { pull((low[e], high[e], *squared), score, self.duals[e], width) };
                     },
                 }
-                for (e, step) in (first..).zip(&mut steps) {
+                for (e, step) in (first..).zip(&mut *steps) {
                     (self.duals[e], *step) = (*step, loss.costs[e] * (*step - self.duals[e]));
                 }
-                self.add(simd, row, &steps);
+                self.add(simd, row, steps);
             });
             run.check()?;
-        }
-        if design.intercept_penalty() == 0.0 {
-            self.intercepts
-                .iter_mut()
-                .zip(&self.sums)
-                .for_each(|(intercept, sum)| *intercept += self.leverage * sum);
         }
         Ok(())
     }
 
+    /// How far an output's intercept is from balance.
+    fn intercept_slope(&self, output: usize) -> f64 {
+        let penalty = self.design.intercept_penalty().powi(2);
+        self.design.bias() * self.sums[output] - penalty * self.intercepts[output]
+    }
+
+    /// Ties the intercepts of the `running` outputs to where they are now.
+    fn release_intercepts(&mut self, running: impl Fn(usize) -> bool) {
+        for output in (0..self.loss.outputs).filter(|&output| running(output)) {
+            self.intercepts[output] += self.leverage * self.intercept_slope(output);
+        }
+    }
+
     /// Looks at every row. Returns each problem's relative gap and the share of rows left awake.
     fn survey(&mut self, size: usize, run: &Run) -> Result<Vec<(f64, f64)>> {
-        let (design, loss, k, mut buffer) =
-            (self.design, self.loss, self.loss.outputs, RowBuffer::default());
+        let (design, loss, mut buffer) = (self.design, self.loss, RowBuffer::default());
+        let k = if L == 1 { 1 } else { loss.outputs };
         let (mut scores, mut measures) =
             (vec![0.0; self.duals.len()], vec![Measure::default(); k / size]);
         for (chunk, scores) in scores.chunks_mut(512 * k).enumerate() {
             vectorized!(simd => for (i, scores) in (512 * chunk..).zip(scores.chunks_exact_mut(k)) {
-                self.score(simd, design.row(i, &mut buffer), scores);
+                self.score(simd, design.row(i, &mut buffer), &mut scores[..if L == 1 { 1 } else { k }]);
             });
             run.check()?;
         }
@@ -325,11 +339,9 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         }
         let (penalties, spread) = (self.penalties(), loss.location().1);
         let gap = |(problem, (measure, awake)): (usize, (Measure, f64))| {
-            let unbalanced = if design.intercept_penalty() == 0.0 {
-                self.sums[problem].abs() * spread
-            } else {
-                0.0
-            };
+            let outputs = problem * size..(problem + 1) * size;
+            let unbalanced: f64 =
+                outputs.map(|k| design.intercept_gap(self.intercept_slope(k), spread)).sum();
             let objective = measure.loss + penalties[problem * size..][..size].iter().sum::<f64>();
             (
                 if objective == 0.0 { 0.0 } else { (measure.gap + unbalanced) / objective },

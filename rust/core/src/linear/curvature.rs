@@ -7,6 +7,7 @@ use super::design::{Design, add_to, part_rows};
 use super::loss::Bend;
 use super::outer::{outer_cost, outer_products};
 use super::rows::{add_row, dot_row};
+use super::woodbury;
 use crate::Result;
 use crate::cholesky::Cholesky;
 use crate::face::MOST_FREE;
@@ -33,7 +34,7 @@ pub fn is_explicit(design: &Design, outputs: usize) -> bool {
     (design.width() + 1) * outputs <= MOST_FREE
 }
 
-fn by_row(bends: &[Bend]) -> impl Iterator<Item = &[Bend]> {
+pub fn by_row(bends: &[Bend]) -> impl Iterator<Item = &[Bend]> {
     bends.chunk_by(|a, b| a.row == b.row)
 }
 
@@ -139,7 +140,9 @@ impl System<'_> {
             .iter_mut()
             .step_by(side)
             .for_each(|penalty| *penalty = self.intercept_penalty);
-        if is_explicit(self.design, outputs) {
+        if !is_explicit(self.design, outputs) {
+            vector = self.iterate(vector, &penalties, run)?;
+        } else if !woodbury::solve(self, &mut vector, run)? {
             hessian.update(
                 self,
                 if rough { self.thinned(size) } else { self.bends.to_vec() },
@@ -149,12 +152,10 @@ impl System<'_> {
             let entry = |i: usize, j: usize| {
                 hessian.sums[i * size + j] * inverse + if i == j { penalties[i] } else { 0.0 }
             };
-            let Some(factor) = Cholesky::damped(size, entry, f64::EPSILON, 5) else {
+            let Some(factor) = Cholesky::new(size, entry, f64::EPSILON, 5) else {
                 return Ok(None);
             };
             factor.solve(&mut vector);
-        } else {
-            vector = self.iterate(vector, &penalties, run)?;
         }
         let mut direction: Vec<f64> =
             (0..side).flat_map(|j| vector[j..].iter().step_by(side).copied()).collect();

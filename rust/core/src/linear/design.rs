@@ -63,6 +63,12 @@ impl<'a> Design<'a> {
         }
     }
 
+    /// The share of the duality gap that an intercept with this `slope` stands for. If it is free,
+    /// or nearly, that depends on how far off it may be: the targets' `spread`.
+    pub fn intercept_gap(&self, slope: f64, spread: f64) -> f64 {
+        (0.5 * (slope / self.intercept_penalty()).powi(2)).min(slope.abs() * spread)
+    }
+
     #[inline(always)]
     pub fn row<'b>(&'b self, index: usize, buffer: &'b mut RowBuffer) -> Row<'b> {
         self.matrix.row(self.rows[index] as usize, buffer)

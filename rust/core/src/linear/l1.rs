@@ -255,12 +255,9 @@ impl Lasso {
         };
         let mut moved: Vec<Variable> = free.iter().map(within_sign).collect();
         if !free.is_empty() {
-            face::descend(
-                &mut moved,
-                &slopes,
-                vec![],
-                (|a, b| hessian[free[a] * size + free[b]], f64::EPSILON),
-            );
+            face::descend::<f64>(&mut moved, &slopes, vec![], |a, b| {
+                hessian[free[a] * size + free[b]]
+            });
         }
         free.into_iter().zip(moved).for_each(|(j, variable)| self.set(j, variable.value));
     }

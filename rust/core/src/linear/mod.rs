@@ -14,6 +14,7 @@ mod newton;
 mod outer;
 pub(crate) mod rows;
 mod scores;
+mod woodbury;
 
 pub(crate) use data::Data;
 use design::Design;
@@ -168,7 +169,7 @@ fn solve(
     run: &Run,
 ) -> Result<Vec<Report>> {
     if let Task::OneVsRest { l1: true, .. } = task {
-        return run.solve_each(outputs, usize::MAX, |(), k| {
+        return run.solve_each((outputs, 1), usize::MAX, |(), k, _| {
             Ok(keep(k, l1::solve(design, &loss_of(k..k + 1), limits, run)?))
         });
     }
@@ -185,7 +186,7 @@ fn solve(
         }
         false => size,
     };
-    let reports = run.solve_each(outputs.div_ceil(group), usize::MAX, |(), index| {
+    let reports = run.solve_each((outputs.div_ceil(group), 1), usize::MAX, |(), index, _| {
         let range = index * group..outputs.min((index + 1) * group);
         let points = match descends {
             true => {

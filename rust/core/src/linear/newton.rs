@@ -17,8 +17,9 @@ use crate::run::{Run, Stop, map};
 
 /// Entries handled at a time, so that scratch space stays in the first-level cache.
 const CHUNK: usize = 1024;
-/// The smoothing narrows by this factor each time the anchor moves.
+/// The smoothing narrows by one of these factors each time the anchor moves.
 const NARROWING: f64 = 6.0;
+const SCARCE_NARROWING: f64 = 1.6;
 /// The narrowest smoothing, relative to the targets. Below it rounding would show in the duals.
 const NARROWEST: f64 = 1e-8;
 /// Steps with no gain and no better gap, after which rounding has won.
@@ -95,10 +96,14 @@ pub fn solve(
 }
 
 /// With few rows for its weights a model can fit most of them exactly, and a smoothing that is
-/// narrow beside cost times squared norm would have each step find only one or two more.
+/// narrow too soon would have each step find only one or two more.
+fn is_scarce(design: &Design, loss: &Loss) -> bool {
+    design.len() < 5 * design.width() * loss.outputs
+}
+
 fn first_width(design: &Design, loss: &Loss, usual: f64) -> f64 {
     let stiffness = design.mean_square() * loss.costs.iter().sum::<f64>() / loss.costs.len() as f64;
-    if design.len() < 5 * design.width() * loss.outputs { usual.max(stiffness) } else { usual }
+    if is_scarce(design, loss) { usual.max(stiffness) } else { usual }
 }
 
 impl Newton<'_> {
@@ -170,23 +175,15 @@ impl Newton<'_> {
                 return Ok(Stop::Stalled);
             }
             report.iterations += 1;
+            let steps = report.iterations;
 
             // The anchor moves on when smoothing, not the slope, is what holds the gap up.
             if self.width > 0.0
                 && !supported
                 && (settled || (length > 0.5 && decrement <= 0.5 * measure.gap))
             {
-                // Narrowing speeds the anchor but slows Newton's steps, so it waits if they struggle.
-                let (steps, anchor_is_slow) =
-                    (report.iterations - stage.0, measure.gap > 0.3 * stage.1);
-                let factor = if steps <= 4 {
-                    NARROWING
-                } else if anchor_is_slow {
-                    NARROWING.sqrt()
-                } else {
-                    1.0
-                };
-                stage = (report.iterations, measure.gap);
+                let factor = self.narrowing(steps - stage.0, measure.gap / stage.1);
+                stage = (steps, measure.gap);
                 self.anchors.copy_from_slice(&self.point.duals);
                 self.width = (self.width / factor).max(NARROWEST * spread);
                 decrement = f64::INFINITY;
@@ -209,10 +206,22 @@ impl Newton<'_> {
         }
     }
 
-    /// The slope's share of the duality gap. A free intercept's depends on how far off it may be.
+    /// Narrowing speeds the anchor but slows Newton's method, so it waits if the last stage took
+    /// many `steps`. That stage left a `share` of the gap.
+    fn narrowing(&self, steps: u64, share: f64) -> f64 {
+        let gentle = is_scarce(self.design, self.loss) && share < 0.9;
+        match (steps <= 4, share > 0.3) {
+            (false, false) => 1.0,
+            _ if gentle => SCARCE_NARROWING,
+            (true, _) => NARROWING,
+            (false, true) => NARROWING.sqrt(),
+        }
+    }
+
+    /// The slope's share of the duality gap.
     fn slope_gap(&self, slope: &[f64], spread: f64) -> f64 {
         let split = self.design.width() * self.loss.outputs;
-        let intercept = |g: &f64| (0.5 * g * g / self.penalty(split)).min(g.abs() * spread);
+        let intercept = |&slope: &f64| self.design.intercept_gap(slope, spread);
         0.5 * vectorized!(simd => dot(simd, &slope[..split], slope))
             + slope[split..].iter().map(intercept).sum::<f64>()
     }

@@ -3,35 +3,35 @@
 //! Pairs are chosen with second-order information (Fan, Chen and Lin, 2005). Slopes are kept
 //! relative to the level and in units of the gap, so single precision always has digits to spare.
 
-use std::ops::Range;
-
 use oxsvm_simd::prelude::*;
-use oxsvm_simd::{Aligned, Real, Vector, lanes, load, splat, vectorized};
+use oxsvm_simd::{Aligned, Real, lanes, load, rough_inverse_root, splat, vectorized};
 
-use super::rows::{Fetch, Rows};
+use super::best::Best;
+use super::rows::Rows;
 use crate::Result;
 use crate::face::Variable;
+use crate::kernel::{GRAIN, Stretch};
 
-/// Each group is padded to a multiple of the widest vector, with variables that cannot move.
-pub const PADDING: usize = 16;
-/// Enough for the two sides of a medium problem, with padding.
-const INDEX_BITS: u32 = 13;
 /// Stands in for infinity, whose bits cannot carry an index.
-const BLOCKED: f64 = 1e30;
+const BLOCKED: f64 = 1e20;
 
+/// Steps between similar samples go up to this share past their best, which shortens the zigzag
+/// along flat valleys. Small problems, whose exact answers people compare, never do.
+const OVERSHOOT: f64 = 0.35;
+
+/// Everything is by slot.
 #[derive(Default)]
 pub struct Block<T> {
-    /// The kernel, ridge included.
-    pub rows: Rows<T>,
+    /// The kernel's, ridge included.
     pub diagonal: Aligned<T>,
     pub variables: Vec<Variable>,
-    /// The variables that share each sum.
-    pub groups: Vec<Range<usize>>,
     /// What one unit of `slope` stands for.
     pub(super) unit: f64,
     pub(super) slope: Aligned<T>,
+    /// Zero, or far below any slope if the variable cannot rise.
     rise: Aligned<T>,
-    fall: Aligned<T>,
+    /// The diagonal, or infinity if the variable cannot fall. Its step would then gain nothing.
+    stiffness: Aligned<T>,
 }
 
 /// How a run of pair updates ended.
@@ -43,13 +43,19 @@ pub struct Outcome {
     pub shifts: [f64; 2],
 }
 
+/// The stretches of one group.
+#[inline(always)]
+fn stretches<'a, T>(rows: &Rows<'a, T>, group: usize) -> &'a [Stretch] {
+    &rows.layout.cover.stretches[rows.layout.groups[group].clone()]
+}
+
 impl<T: Real> Block<T> {
     /// Takes each variable's slope less its group's level. The public fields must be set.
     pub fn load(&mut self, slopes: &[f64], gap: f64) {
         let size = self.variables.len();
         // A power of two scales without rounding.
         self.unit = gap.log2().ceil().exp2();
-        for values in [&mut self.slope, &mut self.rise, &mut self.fall] {
+        for values in [&mut self.slope, &mut self.rise, &mut self.stiffness] {
             values.scratch(size);
         }
         for i in 0..size {
@@ -62,29 +68,12 @@ impl<T: Real> Block<T> {
     pub(super) fn mark(&mut self, i: usize) {
         let Variable { value, low, high } = self.variables[i];
         self.rise[i] = T::of(if value < high { 0.0 } else { -BLOCKED });
-        self.fall[i] = T::of(if value > low { 0.0 } else { BLOCKED });
-    }
-
-    #[inline(always)]
-    pub(super) fn require(&mut self, variables: &[usize], fetch: Fetch<T>) -> Result<()> {
-        if variables.iter().all(|&variable| self.rows.has(variable)) {
-            return Ok(());
-        }
-        self.rows.load(variables, fetch)
-    }
-
-    /// Σ step * row over the `steps`, whose rows must be present.
-    pub fn product(&self, steps: impl Iterator<Item = (usize, f64)>) -> Vec<f64> {
-        let mut sums = vec![0.0; self.variables.len()];
-        vectorized!(_ => for (variable, step) in steps {
-            sums.iter_mut().zip(self.rows.get(variable)).for_each(|(sum, k)| *sum += step * k.wide());
-        });
-        sums
+        self.stiffness[i] = if value > low { self.diagonal[i] } else { T::of(f64::INFINITY) };
     }
 
     /// Updates pairs until the gap is at most `target`, or `most` are done.
-    pub fn update_pairs(&mut self, target: f64, most: u64, fetch: Fetch<T>) -> Result<Outcome> {
-        vectorized!(simd => self.iterate(simd, target / self.unit, most, fetch))
+    pub fn update_pairs(&mut self, target: f64, most: u64, rows: &mut Rows<T>) -> Result<Outcome> {
+        vectorized!(simd => self.iterate(simd, target / self.unit, most, rows))
     }
 
     #[inline(always)]
@@ -93,37 +82,60 @@ impl<T: Real> Block<T> {
         simd: S,
         target: f64,
         most: u64,
-        fetch: Fetch<T>,
+        rows: &mut Rows<T>,
     ) -> Result<Outcome> {
-        let mut risers = [0; 2];
-        self.shift_slopes(simd, None, T::default(), &mut risers);
-        let mut outcome = Outcome { updates: 0, solved: false, shifts: [0.0; 2] };
+        let (mut risers, mut updates) = ([0; 2], 0);
+        self.shift_slopes(simd, rows, None, &mut risers);
         loop {
-            let (mut pair, mut best, mut gap) = (None, 0.0, 0.0f64);
-            for group in 0..self.groups.len() {
-                let (i, range) = (risers[group], self.groups[group].clone());
-                if !range.is_empty() && self.rise[i] == T::default() {
-                    self.require(&[i], fetch)?;
-                    let (j, gain, widest) = self.find_partner(simd, i, range);
-                    outcome.shifts[group] = (self.slope[i].wide() - 0.5 * widest) * self.unit;
-                    gap = gap.max(widest);
-                    if gain > best && self.fall[j] == T::default() && self.slope[j] < self.slope[i]
-                    {
+            let (mut pair, mut best) = (None, 0.0);
+            for (group, &i) in risers.iter().enumerate().take(rows.layout.groups.len()) {
+                if !stretches(rows, group).is_empty() && self.rise[i] == T::default() {
+                    rows.require(&[i])?;
+                    let (j, gain) = self.find_partner(simd, rows, i, group);
+                    if gain > best {
                         (pair, best) = (Some((i, j)), gain);
                     }
                 }
             }
-            let Some(pair) = pair.filter(|_| gap > target) else {
-                return Ok(Outcome { solved: true, ..outcome });
-            };
-            if outcome.updates == most {
-                return Ok(outcome);
+            // The gap is at least the pair's, so it seldom needs a pass of its own.
+            let width = pair.map_or(0.0, |(i, j)| (self.slope[i] - self.slope[j]).wide());
+            if width <= target || updates == most {
+                let (gap, shifts) = self.measure(simd, rows, risers);
+                let solved = pair.is_none() || gap <= target;
+                if solved || updates == most {
+                    return Ok(Outcome { updates, solved, shifts });
+                }
             }
-            outcome.updates += 1;
-            self.require(&[pair.0, pair.1], fetch)?;
-            let step = self.move_pair(pair);
-            self.shift_slopes(simd, Some(pair), T::of(step / self.unit), &mut risers);
+            let Some((i, j)) = pair else { unreachable!("a block with no pair is solved") };
+            updates += 1;
+            rows.require(&[i, j])?;
+            let step = T::of(self.move_pair(rows, i, j) / self.unit);
+            self.shift_slopes(simd, rows, Some((i, j, step)), &mut risers);
         }
+    }
+
+    /// The gap, and the middle of each group's extremes.
+    #[inline(always)]
+    fn measure<S: Simd>(&self, simd: S, rows: &Rows<T>, risers: [usize; 2]) -> (f64, [f64; 2]) {
+        let (n, mut gap, mut middles) = (lanes::<T, S>(simd), 0.0f64, [0.0; 2]);
+        for (group, &i) in risers.iter().enumerate().take(rows.layout.groups.len()) {
+            if !stretches(rows, group).is_empty() && self.rise[i] == T::default() {
+                let mut lowest = splat(simd, self.slope[i]);
+                for Stretch { slots, .. } in stretches(rows, group) {
+                    let slopes = self.slope[slots.clone()].chunks_exact(n);
+                    for (slope, stiffness) in
+                        slopes.zip(self.stiffness[slots.clone()].chunks_exact(n))
+                    {
+                        let can_fall = load(simd, stiffness).simd_lt(T::of(f64::INFINITY));
+                        lowest = lowest.min(can_fall.select(load(simd, slope), lowest));
+                    }
+                }
+                let width = (self.slope[i] - lowest.reduce_min()).wide();
+                middles[group] = (self.slope[i].wide() - 0.5 * width) * self.unit;
+                gap = gap.max(width);
+            }
+        }
+        (gap, middles)
     }
 
     /// Curvature below this is rounding error, or belongs to an indefinite kernel.
@@ -134,12 +146,16 @@ impl<T: Real> Block<T> {
 
     /// Raises i and lowers j by the best step within their bounds, and returns it.
     #[inline(always)]
-    fn move_pair(&mut self, (i, j): (usize, usize)) -> f64 {
-        let (raised, lowered) = (self.rows.get(i), self.rows.get(j));
-        let curvature =
-            (raised[i].wide() - raised[j].wide()) + (lowered[j].wide() - lowered[i].wide());
-        let ideal = (self.slope[i] - self.slope[j]).wide() * self.unit
-            / curvature.max(self.least_curvature(i));
+    fn move_pair(&mut self, rows: &Rows<T>, i: usize, j: usize) -> f64 {
+        let (raised, lowered, own, other) =
+            (rows.get(i), rows.get(j), rows.column(i), rows.column(j));
+        let (first, second) = (raised[own].wide(), lowered[other].wide());
+        let curvature = ((first - raised[other].wide()) + (second - lowered[own].wide()))
+            .max(self.least_curvature(i));
+        let mut ideal = (self.slope[i] - self.slope[j]).wide() * self.unit / curvature;
+        if T::SINGLE && curvature < first + second {
+            ideal *= 1.0 + OVERSHOOT * (1.0 - curvature / (first + second));
+        }
         let (up, down) = (self.variables[i], self.variables[j]);
         let step = ideal.min(up.high - up.value).min(down.value - down.low);
         self.variables[i].shift(step);
@@ -149,28 +165,49 @@ impl<T: Real> Block<T> {
         step
     }
 
-    /// The variable whose fall gains most together with i's rise, that gain, and the group's gap.
+    /// The variable whose fall gains about the most together with i's rise, and that gain.
     #[inline(always)]
-    fn find_partner<S: Simd>(&self, simd: S, i: usize, range: Range<usize>) -> (usize, f64, f64) {
-        let n = lanes::<T, S>(simd);
-        let (zero, least) =
-            (splat(simd, T::default()), splat(simd, T::of(self.least_curvature(i))));
+    fn find_partner<S: Simd>(
+        &self,
+        simd: S,
+        rows: &Rows<T>,
+        i: usize,
+        group: usize,
+    ) -> (usize, f64) {
+        let (row, least) = (rows.get(i), T::of(self.least_curvature(i)));
         let (slope_i, diagonal_i) = (splat(simd, self.slope[i]), splat(simd, self.diagonal[i]));
-        let (mut best, mut widest) = (Best::<T, S>::new(simd, range.start), zero);
-        let slopes =
-            self.slope[range.clone()].chunks_exact(n).zip(self.fall[range.clone()].chunks_exact(n));
-        let kernel = self.rows.get(i)[range.clone()]
-            .chunks_exact(n)
-            .zip(self.diagonal[range].chunks_exact(n));
-        for ((slope, fall), (row, diagonal)) in slopes.zip(kernel) {
-            let width = (slope_i - load(simd, slope) - load(simd, fall)).max(zero);
-            let curvature = load(simd, row)
-                .mul_add(splat(simd, T::of(-2.0)), diagonal_i + load(simd, diagonal));
-            best.offer(width * width / curvature.max(least));
-            widest = widest.max(width);
+        let mut best = Best::<T, S>::new(simd);
+        for Stretch { slots, offset } in stretches(rows, group) {
+            best.seek(slots.start);
+            let own =
+                grains(&self.slope[slots.clone()]).zip(grains(&self.stiffness[slots.clone()]));
+            for ((slope, stiffness), row) in own.zip(grains(&row[*offset..])) {
+                best.offer(
+                    #[inline(always)]
+                    |at| {
+                        let curvature = load(simd, &row[at..])
+                            .mul_add(T::of(-2.0), diagonal_i + load(simd, &stiffness[at..]));
+                        let curvature = curvature.max(splat(simd, least));
+                        let width = slope_i - load(simd, &slope[at..]);
+                        // With an indefinite kernel the path decides the optimum, so small
+                        // problems make the exact choice, as LIBSVM does.
+                        match T::SINGLE {
+                            true => width * rough_inverse_root::<T, S>(curvature),
+                            false => width * width.abs() / curvature,
+                        }
+                    },
+                );
+            }
         }
-        let (j, gain) = best.winner();
-        (j, gain, widest.reduce_max().wide())
+        best.winner(
+            #[inline(always)]
+            |j| {
+                let width = (self.slope[i] - self.slope[j]).wide();
+                let curvature =
+                    self.diagonal[i] + self.stiffness[j] - T::of(2.0) * row[rows.column(j)];
+                width * width.abs() / curvature.wide().max(least.wide())
+            },
+        )
     }
 
     /// Applies a pair's step to the slopes, and finds each group's best variable to raise.
@@ -178,72 +215,47 @@ impl<T: Real> Block<T> {
     fn shift_slopes<S: Simd>(
         &mut self,
         simd: S,
-        pair: Option<(usize, usize)>,
-        step: T,
+        rows: &Rows<T>,
+        moved: Option<(usize, usize, T)>,
         risers: &mut [usize; 2],
     ) {
-        let (n, size) = (lanes::<T, S>(simd), self.variables.len());
-        let unmoved = (&self.diagonal[..], &self.diagonal[..]);
-        let (raised, lowered) = pair.map_or(unmoved, |(i, j)| (self.rows.get(i), self.rows.get(j)));
-        for (riser, range) in risers.iter_mut().zip(&self.groups) {
+        for (group, riser) in risers.iter_mut().enumerate().take(rows.layout.groups.len()) {
+            let (mut best, mut lift) = (Best::<T, S>::new(simd), T::of(8.7));
             // Measured from the last riser, ties do not depend on what all the slopes have in common.
-            let last = self.slope[*riser] + (lowered[*riser] - raised[*riser]) * step;
-            let lift = T::of(8.7) - if pair.is_some() { last } else { T::default() };
-            let mut best = Best::<T, S>::new(simd, range.start);
-            let raised = raised[range.clone()].chunks_exact(n);
-            let lowered = lowered[range.clone()].chunks_exact(n);
-            let slopes = self.slope[range.clone()]
-                .chunks_exact_mut(n)
-                .zip(self.rise[range.clone()].chunks_exact(n));
-            for ((slope, rise), (raised, lowered)) in slopes.zip(raised.zip(lowered)) {
-                let shifted =
-                    (load(simd, lowered) - load(simd, raised)).mul_add(step, load(simd, slope));
-                shifted.store_slice(slope);
-                best.offer(if T::SINGLE { shifted } else { shifted + lift } + load(simd, rise));
+            if let (Some((i, j, step)), column) = (moved, rows.column(*riser)) {
+                lift -= self.slope[*riser] + (rows.get(j)[column] - rows.get(i)[column]) * step;
             }
-            *riser = best.winner().0.min(size - 1);
+            for Stretch { slots, offset } in stretches(rows, group) {
+                let (raised, lowered, step) = match moved {
+                    Some((i, j, step)) => (&rows.get(i)[*offset..], &rows.get(j)[*offset..], step),
+                    None => (&self.diagonal[..], &self.diagonal[..], T::default()),
+                };
+                best.seek(slots.start);
+                let slopes = self.slope[slots.clone()].as_chunks_mut::<GRAIN>().0.iter_mut();
+                let own = slopes.zip(grains(&self.rise[slots.clone()]));
+                for ((slope, rise), (raised, lowered)) in
+                    own.zip(grains(raised).zip(grains(lowered)))
+                {
+                    best.offer(
+                        #[inline(always)]
+                        |at| {
+                            let change = load(simd, &lowered[at..]) - load(simd, &raised[at..]);
+                            let new = change.mul_add(step, load(simd, &slope[at..]));
+                            new.store_slice(&mut slope[at..at + lanes::<T, S>(simd)]);
+                            load(simd, &rise[at..]) + if T::SINGLE { new } else { new + lift }
+                        },
+                    );
+                }
+            }
+            (*riser, _) = best.winner(
+                #[inline(always)]
+                |i| (self.slope[i] + self.rise[i]).wide(),
+            );
         }
     }
 }
 
-/// A running maximum that carries its index in its lowest bits, so that one instruction tracks both.
-struct Best<T: Real, S: Simd> {
-    simd: S,
-    value: Vector<T, S>,
-    index: <Vector<T, S> as SimdFloat<S>>::Bits,
-}
-
-impl<T: Real, S: Simd> Best<T, S> {
-    /// Double precision gives up more bits than the index needs, and rounds them, so that values
-    /// which differ only by rounding error tie, and the choice does not depend on that error.
-    const MASK: u64 = if T::SINGLE { (1 << INDEX_BITS) - 1 } else { (1 << 26) - 1 };
-
-    #[inline(always)]
-    fn new(simd: S, first: usize) -> Self {
-        let lane = <Vector<T, S> as SimdFloat<S>>::Bits::from_fn(
-            simd,
-            #[inline(always)]
-            |lane| T::bits(lane as u64),
-        );
-        Self {
-            simd,
-            value: splat(simd, T::of(f64::NEG_INFINITY)),
-            index: lane + T::bits(first as u64),
-        }
-    }
-
-    #[inline(always)]
-    fn offer(&mut self, values: Vector<T, S>) {
-        let bits =
-            if T::SINGLE { values.to_bits() } else { values.to_bits() + T::bits(Self::MASK / 2) };
-        self.value =
-            Vector::<T, S>::from_bits((bits & T::bits(!Self::MASK)) | self.index).max(self.value);
-        self.index += T::bits(lanes::<T, S>(self.simd) as u64);
-    }
-
-    #[inline(always)]
-    fn winner(self) -> (usize, f64) {
-        let value = self.value.reduce_max();
-        ((value.pattern() & ((1 << INDEX_BITS) - 1)) as usize, value.wide())
-    }
+#[inline(always)]
+fn grains<T>(values: &[T]) -> std::slice::Iter<'_, [T; GRAIN]> {
+    values.as_chunks().0.iter()
 }

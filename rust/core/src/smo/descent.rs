@@ -65,10 +65,7 @@ impl<'a, T: Real> Descent<'a, T> {
         source: &'a Source<'a>,
         run: &'a Run<'a>,
     ) -> Self {
-        // The block's rows include the ridge, which may have changed.
-        if !active.dual.ridge.is_empty() {
-            engine.forget_block();
-        }
+        engine.begin(active.dual);
         Self {
             schedule: Schedule::new::<T>(&active, source),
             levels: [f64::NAN; 2],
@@ -191,8 +188,9 @@ impl<'a, T: Real> Descent<'a, T> {
             let goal = Goal {
                 levels: self.levels,
                 gap,
-                // Going a little past the target saves a round.
-                target: (plan.reduction * gap).max(0.6 * target),
+                // Going past the target saves a round, unless the block holds every variable.
+                target: (plan.reduction * gap)
+                    .max(if self.schedule.fetches { 0.9 } else { 0.6 } * target),
                 most_updates: plan.most_updates.min(settings.max_updates - self.updates),
             };
             let proposal =

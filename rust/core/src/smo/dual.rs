@@ -73,6 +73,27 @@ impl Dual {
         }
     }
 
+    /// The same problem on one random member of each `run` of neighbours, which takes the weight of
+    /// them all. Also gives those members.
+    pub fn thinned(&self, run: usize) -> (Self, Vec<usize>) {
+        let mut random = fastrand::Rng::with_seed(0);
+        let members: Vec<usize> =
+            (0..self.samples() / run).map(|index| index * run + random.usize(..run)).collect();
+        let select = |values: &[f64], factor: f64| {
+            let sides = values.chunks(self.samples());
+            sides.flat_map(|side| members.iter().map(move |&i| factor * side[i])).collect()
+        };
+        let thinned = Self {
+            target: select(&self.target, 1.0),
+            ridge: select(&self.ridge, 1.0 / run as f64),
+            low: select(&self.low, run as f64),
+            high: select(&self.high, run as f64),
+            sums: self.sums.clone(),
+            ..*self
+        };
+        (thinned, members)
+    }
+
     /// The factor that best fits another problem's solution to this one, given its Kβ.
     pub fn best_scale(&self, parts: &[f64], product: &[f64]) -> f64 {
         let open =

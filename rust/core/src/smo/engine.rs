@@ -3,14 +3,17 @@
 use oxsvm_simd::Real;
 
 use super::active::{Active, Place};
-use super::block::{Block, PADDING};
+use super::block::{Block, Outcome};
+use super::dual::Dual;
 use super::fetch::Fetcher;
+use super::layout::Layout;
 use super::newton::worth_in_updates;
-use super::rows::Fetch;
+use super::rows::{Rows, Store};
 use crate::cache::RowCache;
 use crate::face::Variable;
 use crate::run::Run;
 use crate::source::Source;
+use crate::table::Table;
 use crate::{Error, Result};
 
 /// Pair updates in a round, for each variable of the block. A block that needs more goes on in the
@@ -24,7 +27,9 @@ const ROUND_CYCLES: u64 = 200_000_000;
 #[derive(Default)]
 pub struct Engine<T> {
     block: Block<T>,
-    /// The variables that `block.gram` was filled for, padding included.
+    layout: Layout,
+    store: Store<T>,
+    /// The variables that the layout and the store are for.
     filled: Vec<usize>,
     /// Pair updates since the last Newton step.
     effort: u64,
@@ -43,6 +48,7 @@ pub struct Goal {
 
 /// What it did.
 pub struct Proposal {
+    /// The variables that moved.
     pub values: Vec<(Place, f64)>,
     /// The new slopes of all active samples, if the block knows them.
     pub slopes: Option<Vec<f64>>,
@@ -56,9 +62,19 @@ impl<T: Real> Engine<T> {
         self.cache_is_current = false;
     }
 
-    pub fn forget_block(&mut self) {
+    /// Readies it for other samples.
+    pub fn forget(&mut self) {
+        self.forget_rows();
         self.filled.clear();
+    }
+
+    /// Readies it for another problem on the same samples.
+    pub fn begin(&mut self, dual: &Dual) {
         self.effort = 0;
+        // The block's rows include the ridge, which may have changed.
+        if !dual.ridge.is_empty() {
+            self.filled.clear();
+        }
     }
 
     /// Whether steps still reach the slopes at the speed of memory.
@@ -108,74 +124,50 @@ impl<T: Real> Engine<T> {
         source: &Source,
         run: &Run,
     ) -> Result<Proposal> {
-        let padded = self.load(active, places, goal, source, run)?;
-        let Self { block, effort, .. } = self;
-        let samples: Vec<u32> = padded.iter().map(|place| active.sample[place.position]).collect();
-        let ridge =
-            |variable: usize| active.dual.ridge(active.member[padded[variable].position] as usize);
+        self.load(active, places, goal, source, run)?;
+        let Self { block, layout, store, effort, .. } = self;
+        let positions =
+            layout.scatter(places.iter().map(|place| place.position), places[0].position);
+        let samples = || Vec::from_iter(positions.iter().map(|&position| active.sample[position]));
         let mut fetcher = None;
-        let fetch: Fetch<T> = &mut |variable, out| {
-            let fetcher = match &mut fetcher {
-                Some(fetcher) => fetcher,
-                none => none.insert(Fetcher::new(source.gram::<T>(), &samples)?),
-            };
-            fetcher.fetch(samples[variable], out)?;
-            out[variable] += T::of(ridge(variable));
-            Ok(())
+        let mut rows = Rows {
+            layout,
+            store,
+            table: source.table().filter(|_| layout.in_table).and_then(Table::values),
+            fetch: &mut |slot, out| {
+                let fetcher = match &mut fetcher {
+                    Some(fetcher) => fetcher,
+                    none => none.insert(Fetcher::new(source.gram::<T>(), &samples())?),
+                };
+                fetcher.fetch(active.sample[positions[slot]], out)?;
+                out[slot] += T::of(active.dual.ridge(active.member[positions[slot]] as usize));
+                Ok(())
+            },
         };
-        let (size, mut updates) = (padded.len(), 0);
-        let most = goal
-            .most_updates
-            .min(UPDATES_PER_VARIABLE * size as u64)
-            .min(ROUND_CYCLES / size as u64);
-        let shifts = loop {
-            let due = worth_in_updates(
-                block.variables.iter().filter(|variable| variable.is_free()).count(),
-                size,
-            );
-            if *effort >= due {
-                block.step_on_face(fetch)?;
-                *effort = 0;
-            }
-            let outcome =
-                block.update_pairs(goal.target, (due - *effort).min(most - updates), fetch)?;
-            updates += outcome.updates;
-            *effort += outcome.updates;
-            run.check()?;
-            if outcome.solved || updates == most {
-                break outcome.shifts;
-            }
-        };
-        let open = || {
-            padded
-                .iter()
-                .zip(&block.variables)
-                .enumerate()
-                .filter(|(_, (_, variable))| variable.low < variable.high)
-        };
-        let values = open().map(|(_, (&place, variable))| (place, variable.value)).collect();
-        let steps = open().map(|(i, (&place, variable))| {
-            (i, variable.value - active.parts[active.variable(place)])
-        });
-        let steps: Vec<(usize, f64)> = steps.filter(|step| step.1 != 0.0).collect();
-        let mut slopes = None;
-        if covers(active, places) && steps.iter().all(|step| block.rows.has(step.0)) {
-            let (change, slopes) =
-                (block.product(steps.into_iter()), slopes.insert(vec![0.0; active.len]));
-            // Padding repeats the first place, but without its ridge; in reverse, the true one is last.
-            for (place, change) in padded.iter().zip(change).rev() {
-                slopes[place.position] = active.slope[place.position] - change;
+        let Outcome { updates, shifts, .. } = solve(block, &mut rows, effort, goal, run)?;
+
+        let slots = || places.iter().copied().zip(layout.cover.slots.iter().copied());
+        let (mut values, mut steps) = (Vec::new(), Vec::new());
+        for (place, slot) in slots() {
+            let (new, old) = (block.variables[slot].value, active.parts[active.variable(place)]);
+            if new != old {
+                values.push((place, new));
+                steps.push((slot, new - old));
             }
         }
-        Ok(Proposal {
-            values,
-            slopes,
-            updates,
-            levels: [0, 1].map(|group| goal.levels[group] + shifts[group]),
-        })
+        let known = covers(active, places) && steps.iter().all(|step| rows.has(step.0));
+        let slopes = known.then(|| {
+            let (change, mut slopes) = (rows.product(steps.into_iter()), vec![0.0; active.len]);
+            for (Place { position, .. }, slot) in slots() {
+                slopes[position] = active.slope[position] - change[slot];
+            }
+            slopes
+        });
+        let levels = [0, 1].map(|group| goal.levels[group] + shifts[group]);
+        Ok(Proposal { values, slopes, updates, levels })
     }
 
-    /// Sets up the block, and returns its places with each group padded.
+    /// Sets up the block.
     fn load(
         &mut self,
         active: &Active,
@@ -183,42 +175,29 @@ impl<T: Real> Engine<T> {
         goal: &Goal,
         source: &Source,
         run: &Run,
-    ) -> Result<Vec<Place>> {
-        let (dual, block) = (active.dual, &mut self.block);
-        let (mut padded, mut slopes) = (Vec::new(), Vec::new());
-        block.variables.clear();
-        block.groups.clear();
-        for group in 0..dual.sums.len() {
-            let start = padded.len();
-            for &place in places.iter().filter(|place| dual.group(place.side) == group) {
-                let v = active.variable(place);
-                block.variables.push(Variable {
-                    value: active.parts[v],
-                    low: dual.low[v],
-                    high: dual.high[v],
-                });
-                slopes.push(
-                    active.slope[place.position] + dual.offset(place.side) - goal.levels[group],
-                );
-                padded.push(place);
-            }
-            padded.resize(padded.len().next_multiple_of(PADDING), places[0]);
-            block.variables.resize(padded.len(), Variable::default());
-            slopes.resize(padded.len(), 0.0);
-            block.groups.push(start..padded.len());
-        }
-        let variables: Vec<usize> = padded.iter().map(|&place| active.variable(place)).collect();
+    ) -> Result<()> {
+        let dual = active.dual;
+        let variables: Vec<usize> = places.iter().map(|&place| active.variable(place)).collect();
         if variables != self.filled {
-            self.fill(active, &padded, source, run)?;
+            self.layout = Layout::new::<T>(active, places, source);
+            self.fill(active, places, source, run)?;
             self.filled = variables;
             // A Newton step helps only if the block holds about all the free variables.
-            let held = self.block.variables.iter().filter(|variable| variable.is_free()).count();
+            let held = places.iter().filter(|&&place| active.is_free(place)).count();
             self.effort *= u64::from(10 * held >= 9 * active.free);
         }
-        self.block.load(&slopes, goal.gap);
-        Ok(padded)
+        let variable =
+            |&v: &usize| Variable { value: active.parts[v], low: dual.low[v], high: dual.high[v] };
+        self.block.variables =
+            self.layout.scatter(self.filled.iter().map(variable), Variable::default());
+        let slope = |&Place { side, position }: &Place| {
+            active.slope[position] + dual.offset(side) - goal.levels[dual.group(side)]
+        };
+        self.block.load(&self.layout.scatter(places.iter().map(slope), 0.0), goal.gap);
+        Ok(())
     }
 
+    /// Readies the store and the diagonal for a new layout.
     fn fill(
         &mut self,
         active: &Active,
@@ -226,26 +205,30 @@ impl<T: Real> Engine<T> {
         source: &Source,
         run: &Run,
     ) -> Result<()> {
-        let (size, gram, cached) =
-            (places.len(), source.gram::<T>(), self.ready_cache(active, source)?);
-        let samples: Vec<u32> = places.iter().map(|place| active.sample[place.position]).collect();
+        let (gram, cached) = (source.gram::<T>(), self.ready_cache(active, source)?);
+        let positions = places.iter().map(|place| place.position as u32);
+        let positions = self.layout.scatter(positions, places[0].position as u32);
+        let samples: Vec<u32> = positions.iter().map(|&at| active.sample[at as usize]).collect();
         let ridges =
-            places.iter().map(|place| active.dual.ridge(active.member[place.position] as usize));
+            positions.iter().map(|&at| active.dual.ridge(active.member[at as usize] as usize));
+        let (size, table) = (samples.len(), source.table().filter(|_| self.layout.in_table));
         let diagonal = self.block.diagonal.scratch(size);
-        if source.fetches_rows::<T>(active.member.len()) {
-            self.block
-                .rows
-                .clear(size, (source.block_bytes / size_of::<T>() / size).clamp(16, size));
+        if table.is_some() || source.fetches_rows::<T>(active.member.len()) {
+            let room = (source.block_bytes / size_of::<T>() / size).clamp(16, size);
+            match table {
+                Some(table) => self
+                    .store
+                    .refer(samples.iter().map(|&s| table.place(s)).collect(), table.stride()),
+                None => self.store.clear(size, room),
+            }
             for ((out, value), ridge) in
                 diagonal.iter_mut().zip(gram.diagonal(&samples)?).zip(ridges)
             {
                 *out = T::of(value + ridge);
             }
         } else {
-            let out = self.block.rows.all(size);
+            let out = self.store.all(size);
             if cached {
-                let positions: Vec<u32> =
-                    places.iter().map(|place| place.position as u32).collect();
                 self.cache.fill(gram, &active.sample, &positions, out, run)?;
             } else {
                 gram.fill(&samples, &gram.columns(&samples)?, out, run)?;
@@ -261,6 +244,34 @@ impl<T: Real> Engine<T> {
             Ok(())
         } else {
             Err(Error::Overflow)
+        }
+    }
+}
+
+/// Updates pairs, with a Newton step whenever the `effort` since the last has come to its cost.
+fn solve<T: Real>(
+    block: &mut Block<T>,
+    rows: &mut Rows<T>,
+    effort: &mut u64,
+    goal: &Goal,
+    run: &Run,
+) -> Result<Outcome> {
+    let (size, mut updates) = (block.variables.len(), 0);
+    let most =
+        goal.most_updates.min(UPDATES_PER_VARIABLE * size as u64).min(ROUND_CYCLES / size as u64);
+    loop {
+        let free = block.variables.iter().filter(|variable| variable.is_free()).count();
+        let due = worth_in_updates::<T>(free, size);
+        if *effort >= due {
+            block.step_on_face(rows)?;
+            *effort = 0;
+        }
+        let outcome = block.update_pairs(goal.target, (due - *effort).min(most - updates), rows)?;
+        updates += outcome.updates;
+        *effort += outcome.updates;
+        run.check()?;
+        if outcome.solved || updates == most {
+            return Ok(Outcome { updates, ..outcome });
         }
     }
 }

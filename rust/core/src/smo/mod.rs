@@ -7,11 +7,13 @@
 
 mod active;
 mod audit;
+mod best;
 mod block;
 mod descent;
 mod dual;
 mod engine;
 mod fetch;
+mod layout;
 mod newton;
 mod rows;
 mod schedule;
@@ -27,8 +29,12 @@ use select::Extremes;
 
 use crate::face::snap;
 use crate::run::{Run, Stop};
-use crate::source::Source;
+use crate::source::{MEDIUM, Source};
 use crate::{Error, Result};
+
+/// A first guess comes from one sample in this many, solved to this tolerance.
+const THINNING: usize = 10;
+const ROUGH_TOL: f64 = 0.2;
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -56,6 +62,23 @@ pub struct State {
     single: bool,
 }
 
+impl State {
+    fn cold(samples: usize, single: bool) -> Self {
+        let (beta, product) = (vec![0.0; samples], vec![0.0; samples]);
+        Self { beta, product, parts: vec![], drift: Drift::default(), single }
+    }
+
+    /// The sample and β of each support vector.
+    pub fn terms(&self, samples: &[u32]) -> Vec<(u32, f64)> {
+        samples
+            .iter()
+            .copied()
+            .zip(self.beta.iter().copied())
+            .filter(|term| term.1 != 0.0)
+            .collect()
+    }
+}
+
 pub struct Solution {
     /// For each sum, the slope of its free variables.
     pub levels: [f64; 2],
@@ -80,44 +103,20 @@ impl<'a> Solver<'a> {
         workspace: &'a mut Workspace,
         run: &'a Run<'a>,
     ) -> Self {
-        workspace.single.forget_rows();
-        workspace.double.forget_rows();
-        workspace.single.forget_block();
-        workspace.double.forget_block();
-        let zeros = vec![0.0; samples.len()];
-        let state = State {
-            beta: zeros.clone(),
-            product: zeros,
-            parts: vec![],
-            drift: Drift::default(),
-            single: source.single,
-        };
-        Self { samples, source, workspace, run, state }
+        workspace.single.forget();
+        workspace.double.forget();
+        Self { samples, source, workspace, run, state: State::cold(samples.len(), source.single) }
     }
 
     /// Makes the next solve start from `beta`, which need not be feasible.
     pub fn seed(&mut self, beta: Vec<f64>) -> Result<()> {
         (self.state.beta, self.state.parts) = (beta, vec![]);
         let total: f64 = self.state.beta.iter().map(|beta| beta.abs()).sum();
-        let (terms, state) = (self.terms(), &mut self.state);
-        state.product.fill(0.0);
-        let epsilon = if state.single { <f32 as Real>::EPSILON } else { f64::EPSILON };
-        state.drift =
+        let epsilon = if self.state.single { <f32 as Real>::EPSILON } else { f64::EPSILON };
+        self.state.drift =
             Drift { ceiling: epsilon * total * self.source.typical_roughness, largest: 0.0 };
-        match state.single {
-            true => self.source.gram::<f32>().add_product::<f32>(
-                self.samples,
-                &terms,
-                &mut state.product,
-                self.run,
-            ),
-            false => self.source.gram::<f64>().add_product::<f64>(
-                self.samples,
-                &terms,
-                &mut state.product,
-                self.run,
-            ),
-        }
+        self.state.product = self.evaluate(self.samples, f64::INFINITY)?;
+        Ok(())
     }
 
     /// Takes a solution that was found some other way, and measures it.
@@ -133,32 +132,13 @@ impl<'a> Solver<'a> {
         }
     }
 
-    /// The sample and β of each support vector.
-    pub fn terms(&self) -> Vec<(u32, f64)> {
-        self.samples
-            .iter()
-            .copied()
-            .zip(self.state.beta.iter().copied())
-            .filter(|term| term.1 != 0.0)
-            .collect()
-    }
-
-    /// Kβ at other samples, good to `tol`.
+    /// Kβ at any samples, good to `tol`.
     pub fn evaluate(&self, rows: &[u32], tol: f64) -> Result<Vec<f64>> {
-        let mut values = vec![0.0; rows.len()];
-        match self.state.single && !self.state.drift.exceeds(tol) {
-            true => self.source.gram::<f32>().add_product::<f32>(
-                rows,
-                &self.terms(),
-                &mut values,
-                self.run,
-            )?,
-            false => self.source.gram::<f64>().add_product::<f64>(
-                rows,
-                &self.terms(),
-                &mut values,
-                self.run,
-            )?,
+        let Self { source, run, state, .. } = self;
+        let (terms, mut values) = (state.terms(self.samples), vec![0.0; rows.len()]);
+        match state.single && !state.drift.exceeds(tol) {
+            true => source.gram::<f32>().add_product::<f32>(rows, &terms, &mut values, run)?,
+            false => source.gram::<f64>().add_product::<f64>(rows, &terms, &mut values, run)?,
         }
         Ok(values)
     }
@@ -224,7 +204,9 @@ fn descend<T: Real>(
 
     let active = Active::new(dual, samples, parts.clone(), &product);
     let cold = parts.iter().all(|&value| value == 0.0);
-    dual.make_feasible(&mut parts, |member| if cold { 0.0 } else { active.slope[member] });
+    let guess =
+        if cold { &guess_slopes(engine, dual, samples, source, run)? } else { &active.slope };
+    dual.make_feasible(&mut parts, |member| guess[member]);
     let mut descent = Descent::new(active, engine, &mut drift, source, run);
     descent.jump(&parts)?;
     let (stop, gap) = descent.run(settings)?;
@@ -233,6 +215,29 @@ fn descend<T: Real>(
     state.product = (0..active.len).map(|i| active.convert(i, active.slope[i])).collect();
     (state.beta, state.parts, state.drift) = (dual.join(&active.parts), active.parts, drift);
     Ok(Solution { levels: levels(dual, samples, state), updates, gap, stop })
+}
+
+/// Which variables a cold start should move to meet the sums. An arbitrary choice would have to be
+/// moved back, so a large problem asks a rough solution on a few of its samples.
+fn guess_slopes<T: Real>(
+    engine: &mut Engine<T>,
+    dual: &Dual,
+    samples: &[u32],
+    source: &Source,
+    run: &Run,
+) -> Result<Vec<f64>> {
+    let mut product = vec![0.0; samples.len()];
+    if dual.sums[0] == 0.0 || samples.len() <= MEDIUM {
+        return Ok(product);
+    }
+    let (coarse, members) = dual.thinned(THINNING);
+    let few: Vec<u32> = members.into_iter().map(|member| samples[member]).collect();
+    let mut state = State::cold(few.len(), T::SINGLE);
+    let rough = Settings { tol: ROUGH_TOL, shrinking: true, max_updates: 10 * few.len() as u64 };
+    descend(engine, &mut state, (&coarse, &rough), &few, source, run)?;
+    engine.forget();
+    source.gram::<T>().add_product::<T>(samples, &state.terms(&few), &mut product, run)?;
+    Ok(dual.target.iter().zip(product).map(|(target, product)| target - product).collect())
 }
 
 /// Each group's mean slope over its free variables; if it has none, the middle of what is allowed.

@@ -6,46 +6,49 @@
 use oxsvm_simd::Real;
 
 use super::block::Block;
-use super::rows::Fetch;
+use super::rows::Rows;
 use crate::Result;
 use crate::face::{self, MOST_FREE, Variable};
 
 /// Below this many pair updates SMO is quick anyway, and its path is the same for every way of giving
 /// a kernel, which a Newton step on a singular one is not.
-const FEWEST_UPDATES: u64 = 2000;
+const FEWEST_UPDATES: f64 = 2000.0;
 
 /// How many pair updates cost as much as a Newton step. Waiting that long before each step means
 /// that steps which do not help at most double the time.
-pub fn worth_in_updates(free: usize, size: usize) -> u64 {
-    let free = free as f64;
+pub fn worth_in_updates<T: Real>(free: usize, size: usize) -> u64 {
+    let (free, scale) = (free as f64, if T::SINGLE { 0.4 } else { 1.0 });
     let cycles = free.powi(3) / 24.0 + 30.0 * free * free + 2e4;
-    ((cycles / (size as f64 + 100.0)) as u64).max(FEWEST_UPDATES).max(4 * free as u64)
+    (scale * (cycles / (size as f64 + 100.0)).max(FEWEST_UPDATES).max(4.0 * free)) as u64
 }
 
 impl<T: Real> Block<T> {
     /// Takes the step if it lowers the objective.
-    pub fn step_on_face(&mut self, fetch: Fetch<T>) -> Result<()> {
+    pub fn step_on_face(&mut self, rows: &mut Rows<T>) -> Result<()> {
         let (mut groups, mut free) = (Vec::new(), Vec::new());
-        for range in &self.groups {
-            let group: Vec<usize> =
-                range.clone().filter(|&i| self.variables[i].is_free()).collect();
+        for range in &rows.layout.groups {
+            let slots =
+                rows.layout.cover.stretches[range.clone()].iter().flat_map(|s| s.slots.clone());
+            let group: Vec<usize> = slots.filter(|&i| self.variables[i].is_free()).collect();
             if group.len() > 1 {
                 groups.push((free.len()..free.len() + group.len()).collect());
                 free.extend(group);
             }
         }
-        if !(3..=self.rows.capacity.min(MOST_FREE)).contains(&free.len()) {
+        if !(3..=rows.capacity().min(MOST_FREE)).contains(&free.len()) {
             return Ok(());
         }
-        self.require(&free, fetch)?;
+        rows.require(&free)?;
         let slopes: Vec<f64> = free.iter().map(|&i| self.slope[i].wide() * self.unit).collect();
         let mut moved: Vec<Variable> = free.iter().map(|&i| self.variables[i]).collect();
-        let rows: Vec<&[T]> = free.iter().map(|&i| self.rows.get(i)).collect();
-        face::descend(&mut moved, &slopes, groups, (|i, j| rows[i][free[j]].wide(), T::EPSILON));
+        let (lines, columns): (Vec<&[T]>, Vec<usize>) =
+            free.iter().map(|&i| (rows.get(i), rows.column(i))).unzip();
+        let descend = if T::SINGLE { face::descend::<f32> } else { face::descend::<f64> };
+        descend(&mut moved, &slopes, groups, |i: usize, j: usize| lines[i][columns[j]].wide());
 
         let steps: Vec<f64> =
             free.iter().zip(&moved).map(|(&i, new)| new.value - self.variables[i].value).collect();
-        let change = self.product(free.iter().copied().zip(steps.iter().copied()));
+        let change = rows.product(free.iter().copied().zip(steps.iter().copied()));
         let gain: f64 =
             (0..free.len()).map(|k| steps[k] * (slopes[k] - 0.5 * change[free[k]])).sum();
         if gain > 0.0 {

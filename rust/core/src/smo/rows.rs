@@ -1,63 +1,106 @@
-//! A block's kernel rows: all computed beforehand, or each fetched when a pair first needs it.
+//! A block's kernel rows, ridge included: read from the table in place, all computed beforehand,
+//! or each fetched when a pair first needs it.
 
 use oxsvm_simd::{Aligned, Real};
 
+use super::layout::Layout;
 use crate::Result;
 
-const ABSENT: u32 = u32::MAX;
+const ABSENT: usize = usize::MAX;
 
-/// Writes a variable's row.
+/// Writes a slot's row.
 pub type Fetch<'a, T> = &'a mut dyn FnMut(usize, &mut [T]) -> Result<()>;
 
+/// The part that outlasts a round.
 #[derive(Default)]
-pub struct Rows<T> {
+pub struct Store<T> {
     values: Aligned<T>,
-    slot_of: Vec<u32>,
+    /// Where each slot's row starts, and where its column lies in a row.
+    starts: Vec<usize>,
+    columns: Vec<usize>,
+    width: usize,
     used: usize,
-    pub capacity: usize,
+    capacity: usize,
 }
 
-impl<T: Real> Rows<T> {
+impl<T: Real> Store<T> {
     /// Starts with no row of a block of `size`, and room for `capacity`.
     pub fn clear(&mut self, size: usize, capacity: usize) {
         self.values.scratch(size * capacity);
-        self.slot_of.clear();
-        self.slot_of.resize(size, ABSENT);
-        (self.used, self.capacity) = (0, capacity);
+        (self.starts, self.columns) = (vec![ABSENT; size], (0..size).collect());
+        (self.width, self.used, self.capacity) = (size, 0, capacity);
     }
 
     /// The whole square block, for the caller to write.
     pub fn all(&mut self, size: usize) -> &mut [T] {
-        self.slot_of = (0..size as u32).collect();
-        (self.used, self.capacity) = (size, size);
-        self.values.scratch(size * size)
+        self.clear(size, size);
+        (self.starts, self.used) = ((0..size).map(|slot| slot * size).collect(), size);
+        &mut self.values[..size * size]
+    }
+
+    /// Holds nothing, but finds each slot at its place in a table with rows of `stride`.
+    pub fn refer(&mut self, places: Vec<usize>, stride: usize) {
+        self.starts = places.iter().map(|place| place * stride).collect();
+        (self.width, self.capacity, self.columns) = (stride, places.len(), places);
+    }
+}
+
+pub struct Rows<'a, T> {
+    pub layout: &'a Layout,
+    pub store: &'a mut Store<T>,
+    /// The values, if the layout is the table's.
+    pub table: Option<&'a [T]>,
+    pub fetch: Fetch<'a, T>,
+}
+
+impl<T: Real> Rows<'_, T> {
+    pub fn capacity(&self) -> usize {
+        self.store.capacity
     }
 
     #[inline(always)]
-    pub fn has(&self, variable: usize) -> bool {
-        self.slot_of[variable] != ABSENT
+    pub fn has(&self, slot: usize) -> bool {
+        self.store.starts[slot] != ABSENT
+    }
+
+    /// The layout's stretches say where the slots lie in it.
+    #[inline(always)]
+    pub fn get(&self, slot: usize) -> &[T] {
+        &self.table.unwrap_or(&self.store.values)[self.store.starts[slot]..][..self.store.width]
     }
 
     #[inline(always)]
-    pub fn get(&self, variable: usize) -> &[T] {
-        &self.values[self.slot_of[variable] as usize * self.slot_of.len()..][..self.slot_of.len()]
+    pub fn column(&self, slot: usize) -> usize {
+        self.store.columns[slot]
     }
 
-    /// Makes all of `variables` present. If they do not fit beside the rest, the rest go.
-    pub fn load(&mut self, variables: &[usize], fetch: Fetch<T>) -> Result<()> {
-        let size = self.slot_of.len();
-        if self.used + variables.iter().filter(|&&variable| !self.has(variable)).count()
-            > self.capacity
-        {
-            self.clear(size, self.capacity);
+    /// Makes all of `slots` present. If they do not fit beside the rest, the rest go.
+    #[inline(always)]
+    pub fn require(&mut self, slots: &[usize]) -> Result<()> {
+        match slots.iter().filter(|&&slot| !self.has(slot)).count() {
+            0 => Ok(()),
+            missing => self.load(slots, missing),
         }
-        for &variable in variables {
-            if !self.has(variable) {
-                fetch(variable, &mut self.values[self.used * size..][..size])?;
-                self.slot_of[variable] = self.used as u32;
-                self.used += 1;
+    }
+
+    fn load(&mut self, slots: &[usize], missing: usize) -> Result<()> {
+        let Store { values, starts, width, used, capacity, .. } = self.store;
+        if *used + missing > *capacity {
+            starts.fill(ABSENT);
+            *used = 0;
+        }
+        for &slot in slots {
+            if starts[slot] == ABSENT {
+                (self.fetch)(slot, &mut values[*used * *width..][..*width])?;
+                starts[slot] = *used * *width;
+                *used += 1;
             }
         }
         Ok(())
+    }
+
+    /// Σ step * row over the `steps`, whose rows must be present.
+    pub fn product(&self, steps: impl Iterator<Item = (usize, f64)>) -> Vec<f64> {
+        self.layout.cover.product(&Vec::from_iter(steps.map(|(slot, step)| (self.get(slot), step))))
     }
 }

@@ -11,7 +11,7 @@ pub const REACH: f64 = 0.25;
 /// A block of some of the variables is solved until its gap is this share of the outer one.
 const BLOCK_REDUCTION: f64 = 0.1;
 /// A block of all of them has no outer gap to wait for, only its own precision.
-const SINGLE_REDUCTION: f64 = 1e-3;
+const SINGLE_REDUCTION: f64 = 5e-5;
 const DOUBLE_REDUCTION: f64 = 1e-5;
 /// Rounds in which the gap must halve, or else blocks that cannot hold the free variables grow.
 const ROUNDS_TO_HALVE: usize = 8;
@@ -79,11 +79,13 @@ impl Schedule {
             }
         }
         let variables = active.len * active.rise.len();
-        if !self.fetches && variables > self.size {
+        // Free variables that do not fit in one block undo each other's steps from round to round.
+        let room = self.size.max(self.largest.min(2 * active.free));
+        if !self.fetches && variables > room {
             let places = self.selector.pick(active, levels, REACH * gap, self.size);
             // Polishing a small part of the problem is work that the next block undoes.
             let most_updates =
-                if variables > 2 * self.size { 2 * places.len() as u64 } else { u64::MAX };
+                if variables > 2 * self.size { 3 * places.len() as u64 } else { u64::MAX };
             return Plan { places, reduction: BLOCK_REDUCTION, most_updates };
         }
         // A block of everything keeps its rows from round to round, and suits an easy problem. A

@@ -1,0 +1,70 @@
+//! Spreads a few sparse vectors into a table, with one line for each feature that any of them uses.
+//! Another vector then meets them all in one step on a line for each of its entries.
+
+use std::cell::Cell;
+
+use bytemuck::Pod;
+
+use crate::Aligned;
+
+/// With this few rows, spreading each row is cheaper than spreading the columns.
+pub const FEW_ROWS: usize = 3;
+
+/// All zeros between uses. Line 0 stays zero, and stands for every absent feature.
+#[derive(Default)]
+struct Buffers {
+    line_of: Vec<u32>,
+    table: Aligned<f64>,
+}
+
+thread_local! {
+    /// Zeroing fresh ones would cost more than a small job.
+    static BUFFERS: Cell<Buffers> = Cell::default();
+}
+
+/// Calls `work` with each feature's line, and the table of `vectors` in lines of `width`.
+/// Each vector is its features, which are below `features`, and their values.
+pub fn with_spread<'a, T: Pod, R>(
+    vectors: impl Iterator<Item = (&'a [u32], impl Iterator<Item = T>)> + Clone,
+    (features, width): (usize, usize),
+    work: impl FnOnce(&[u32], &[T]) -> R,
+) -> R {
+    let mut buffers = BUFFERS.take();
+    if buffers.line_of.len() < features {
+        buffers.line_of = vec![0; features];
+    }
+    let entries: usize = vectors.clone().map(|vector| vector.0.len()).sum();
+    let bytes = (entries.min(features) + 1) * width * size_of::<T>();
+    let table: &mut [T] = bytemuck::cast_slice_mut(buffers.table.scratch(bytes.div_ceil(8)));
+    let (line_of, mut lines) = (&mut buffers.line_of[..features], 0);
+    // With few features each gets a line beforehand, and no entry waits for the one before it.
+    let few = 2 * features <= entries;
+    if few {
+        line_of.iter_mut().zip(1..).for_each(|(line, number)| *line = number);
+        lines = features as u32;
+    }
+    for (lane, (features, values)) in vectors.clone().enumerate() {
+        let entries = features.iter().zip(values);
+        if few {
+            entries
+                .for_each(|(&feature, value)| table[(feature as usize + 1) * width + lane] = value);
+            continue;
+        }
+        for (&feature, value) in entries {
+            let line = &mut line_of[feature as usize];
+            let fresh = u32::from(*line == 0);
+            lines += fresh;
+            *line += fresh * lines;
+            table[*line as usize * width + lane] = value;
+        }
+    }
+    let result = work(line_of, table);
+    table[..(lines as usize + 1) * width].fill(T::zeroed());
+    if features < 16 * entries {
+        line_of.fill(0);
+    } else {
+        vectors.flat_map(|vector| vector.0).for_each(|&feature| line_of[feature as usize] = 0);
+    }
+    BUFFERS.set(buffers);
+    result
+}
