@@ -71,7 +71,7 @@ GROUPS: dict[str, dict[str, Job]] = {
         "diamonds": kernel(DIAMONDS, 45000, "SVR", C=10),
         "nu_svc": kernel(COD_RNA, 25000, "NuSVC", nu=0.2),
         "nu_svr": kernel(HOUSING, 16000, "NuSVR"),
-        "one_class": kernel(IJCNN, 40000, "OneClassSVM", nu=0.1),
+        "one_class": Job(IJCNN, 40000, "OneClassSVM", {"nu": 0.1}, ("thundersvm", "sklearn")),
         "svc_linear": kernel(COD_RNA, 50000, kernel="linear"),
     },
     "linear": {

@@ -119,6 +119,11 @@ def build(library: str, job: Job) -> Any:
             cache = {"cache_size": 4000} if library == "intelex32" else {}
             estimator = getattr(intelex, job.estimator, None)
             return estimator and estimator(**job.params, **cache)
+        case "thundersvm":
+            import thundersvm
+
+            # Its default gamma is "scale" on standardised columns.
+            return getattr(thundersvm, job.estimator)(**job.params)
         case "liblinear" if job.estimator == "LinearSVC" and "multi_class" not in job.params:
             return Liblinear(job)
         case "rehline" if job.params.get("loss") == "hinge":

@@ -9,6 +9,8 @@ import re
 import subprocess
 import sys
 import time
+import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from data import checkerboard, clusters
 from jobs import GROUPS, JOBS
 from measure import best_time
 from peers import build
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 
 import oxsvm
@@ -65,10 +68,21 @@ def routes() -> None:
         print(f"| {name} | {fit:.3g} | {predict:.2g} | {model.score(X[50_000:], y[50_000:]):.3f} |")
 
 
+def seconds_per_value(model: Any, X: Any) -> float:
+    """The tile's peak rate on `X`. A one-class fit that makes no update computes nu x rows² values
+    and nothing else that grows with nu."""
+    kernel = {name: getattr(model, name) for name in ("kernel", "gamma", "degree", "coef0")}
+    fits = (oxsvm.OneClassSVM(nu=nu, max_iter=0, **kernel).fit for nu in (0.05, 0.45))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        few, many = (best_time(partial(fit, X), 0.3) for fit in fits)
+    return (many - few) / (0.4 * X.shape[0] ** 2)
+
+
 def yardsticks() -> None:
     """Needs the data that `run.py` prepared."""
-    print("| Job | Fit over yardstick | 2 threads over 1 | Probabilities over a plain fit |")
-    print("|---" * 4 + "|")
+    print("| Job | ns a value | Fit over yardstick | 2 threads over 1 | With probabilities |")
+    print("|---" * 5 + "|")
     for name in GROUPS["kernel"]:
         if name == "svc_linear" or not (RESULTS / f"{name}.pickle").exists():
             continue
@@ -76,15 +90,15 @@ def yardsticks() -> None:
         model = build("oxsvm", JOBS[name])
 
         def fit(model: Any = model, X: Any = X, y: Any = y, **params: Any) -> float:
-            return best_time(lambda: model.set_params(**params).fit(X, y), 0.3)
+            return best_time(lambda: model.set_params(**params).fit(X, y), 2)
 
-        alone, both = fit(n_jobs=1), fit(n_jobs=2)
-        # A warm start at the optimum computes rows x support vectors values, and little else.
-        yardstick = fit(warm_start=True)
+        alone, both, each = fit(n_jobs=1), fit(n_jobs=2), seconds_per_value(model, X)
+        yardstick = each * len(y) * len(model.support_)
         calibrated = "-"
         if hasattr(model, "probability"):
-            calibrated = f"{fit(warm_start=False, probability=True, random_state=0) / both:.1f}"
-        print(f"| {name} | {both / yardstick:.1f} | {alone / both:.2f} | {calibrated} |")
+            calibrated = f"{fit(probability=True, random_state=0) / both:.1f}"
+        ratios = f"{both / yardstick:.1f} | {alone / both:.2f} | {calibrated}"
+        print(f"| {name} | {1e9 * each:.2f} | {ratios} |")
 
 
 def cluster() -> None:

@@ -45,6 +45,16 @@ def documents(rows=300, columns=3000, classes=2, seed=0):
     return sp.csr_array(X / np.sqrt((X * X).sum(axis=1))[:, None]), y
 
 
+def one_hot(rows=600, classes=2, fields=14, seed=0):
+    """Categories as columns of 0 and 1. The first field's usual value is set in most rows."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(rows) % classes
+    codes = (9 * rng.random((rows, fields)) ** 2).astype(int)
+    codes[:, 0] *= rng.random(rows) < 0.3
+    codes[:, 1:4] = np.where(rng.random((rows, 3)) < 0.6, y[:, None], codes[:, 1:4])
+    return np.eye(9)[codes].reshape(rows, -1), y
+
+
 def dna(rows=60, length=40, seed=0):
     """Sequences in which class 1 carries a motif."""
     rng = np.random.default_rng(seed)

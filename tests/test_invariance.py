@@ -7,10 +7,20 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import kernel_matrix
-from samples import KERNEL_ESTIMATORS, blobs, curve, data_for, dense, dna, documents, scores
+from samples import (
+    KERNEL_ESTIMATORS,
+    blobs,
+    curve,
+    data_for,
+    dense,
+    dna,
+    documents,
+    one_hot,
+    scores,
+)
 from sklearn.base import clone
 
-from oxsvm import SVC, SVR, Kernel, LinearSVC, LinearSVR, NuSVC, OneClassSVM, _native
+from oxsvm import SVC, SVCCV, SVR, Kernel, LinearSVC, LinearSVR, NuSVC, OneClassSVM, _native
 
 
 @pytest.mark.parametrize("change", [{"shrinking": False}, {"cache_size": 0.01}, {"cache_size": 3}])
@@ -34,6 +44,7 @@ def test_speed_settings_do_not_move_the_optimum(kind, columns, change):
         (SVC(kernel=Kernel("subsequence")), lambda: dna(400)),
         (NuSVC(), lambda: blobs(5000)),
         (SVR(), lambda: curve(5000)),
+        (SVR(C=1e3), lambda: curve(4500)),
         (OneClassSVM(), lambda: blobs(5000)),
         (LinearSVC(), lambda: documents(3000, classes=19)),
         (LinearSVC(loss="hinge"), lambda: blobs(20000, 10, classes=3)),
@@ -50,6 +61,19 @@ def test_threads_do_not_change_a_bit(model, data):
         for name in {"dual_coef_", "coef_", "intercept_", "n_iter_", "probA_"} & vars(fit).keys():
             assert_array_equal(dense(getattr(fit, name)), dense(getattr(fits[0], name)))
         assert_array_equal(scores(fit, X), scores(fits[0], X))
+
+
+@pytest.mark.filterwarnings("ignore:The best")
+def test_threads_do_not_change_a_bit_of_a_search():
+    X, y = blobs(900, 40)
+
+    def total_score(model, X, y):
+        return model.decision_function(X).sum()
+
+    search = SVCCV(Cs=[0.1, 3, 100], gammas=[0.003, 0.03], scoring=total_score)
+    found = [search.set_params(n_jobs=n).fit(X, y).cv_results_ for n in (1, 2, 3)]
+    for results in found[1:]:
+        assert_array_equal(results["mean_test_score"], found[0]["mean_test_score"])
 
 
 @pytest.mark.parametrize("density", [0.05, 0.9])
@@ -92,6 +116,8 @@ def pixels():
         (SVC(), lambda: blobs(400, 7, classes=3)),
         (SVC(), lambda: blobs(400, 300, classes=7)),
         (SVC(), pixels),
+        (SVC(), one_hot),
+        (SVC(), lambda: one_hot(classes=7)),
         (SVC(), lambda: documents(400, classes=7)),
         (SVC(kernel="linear"), lambda: blobs(400, 30, classes=7)),
         (SVC(kernel="chi2"), lambda: documents(400)),
@@ -116,6 +142,29 @@ def test_a_model_of_pixels_scores_rows_on_and_off_their_grid(kernel):
     assert_allclose(scores(model, new), expected + model.intercept_, rtol=1e-10, atol=1e-10)
 
 
+@pytest.mark.parametrize("value", [1.0, -0.3])
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "sigmoid"])
+def test_a_model_of_sets_scores_sets_and_other_rows(kernel, value):
+    X, y = one_hot()
+    X *= value
+    new = X[:60] * np.array([1, 2, 1, -1, 0, 1]).repeat(10)[:, None]
+    new[55], new[57, 3] = value, 0.5
+    for store in (np.array, sp.csr_array):
+        model = SVC(kernel=kernel, gamma=0.05).fit(store(X), y)
+        values = kernel_matrix(new, X[model.support_], kernel, 0.05)
+        expected = values @ dense(model.dual_coef_)[0] + model.intercept_
+        assert_allclose(scores(model, store(new)), expected, atol=1e-10)
+
+
+def test_sets_that_share_more_features_than_a_byte_counts():
+    X = (np.random.default_rng(0).random((400, 900)) < 0.02).astype(float)
+    X[:2, :600], y = 1, np.arange(400) % 2
+    model = SVC(gamma=0.01).fit(X, y)
+    assert {0, 1} <= set(model.support_)
+    expected = kernel_matrix(X, model.support_vectors_, "rbf", 0.01) @ model.dual_coef_[0]
+    assert_allclose(scores(model, X), expected + model.intercept_, atol=1e-10)
+
+
 def test_every_simd_level_finds_the_same_optimum(run_python):
     code = """
         import json, numpy as np, oxsvm, samples as s
@@ -123,7 +172,7 @@ def test_every_simd_level_finds_the_same_optimum(run_python):
         from test_invariance import pixels
         jobs = [
             (SVC(), s.blobs(4500)), (SVC(), s.blobs(700, 150, 6)), (SVC(), s.documents(600)),
-            (SVC(), pixels()), (SVR(kernel="poly"), s.curve(500)),
+            (SVC(), pixels()), (SVC(), s.one_hot()), (SVR(kernel="poly"), s.curve(500)),
             (SVC(kernel="chi2"), s.documents()),
             (SVC(kernel="sigmoid", gamma=0.01), s.blobs(300)),
             (LinearSVC(), s.documents(classes=9)), (LinearSVC(loss="hinge"), s.blobs(900, 70)),

@@ -115,6 +115,17 @@ def test_coefficients_match_scikit_learn(model):
     assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-4)
 
 
+@pytest.mark.parametrize("intercept", [INTERCEPTS[0], INTERCEPTS[2]], ids=str)
+@pytest.mark.parametrize("model", MODELS[:2] + MODELS[3:], ids=repr)
+def test_fewer_rows_on_the_margin_than_weights(model, intercept):
+    joint = getattr(model, "multi_class", "") == "crammer_singer"
+    model = clone(model).set_params(C=20.0, tol=1e-8, **intercept)
+    X, y = blobs(70, 60, classes=2 + 2 * joint, shift=6)
+    X, weights = X * np.geomspace(0.1, 10, 60), np.linspace(0.5, 2, 70)
+    found = objective(model.fit(X, y, weights), X, y, weights)
+    assert found == pytest.approx(least_objective(model, X, y, weights), rel=1e-6)
+
+
 @pytest.mark.parametrize("C", [0.1, 30])
 @pytest.mark.parametrize(
     "data",

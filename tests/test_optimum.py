@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import kernel_matrix, kkt_gap, reference_scores
-from samples import KERNEL_ESTIMATORS, blobs, curve, data_for, dense, documents, scores
+from samples import KERNEL_ESTIMATORS, blobs, curve, data_for, dense, documents, one_hot, scores
 from sklearn import svm
 from sklearn.base import clone
 
@@ -89,6 +89,9 @@ def test_large_problems_match_scikit_learn(kind):
         pytest.param(SVC(C=10), lambda: blobs(1500, 300), id="cached rows"),
         pytest.param(SVC(C=10, cache_size=0.5), lambda: blobs(1500, 300), id="evicted rows"),
         pytest.param(SVC(C=10), lambda: documents(900, classes=6), id="table"),
+        pytest.param(SVR(C=10), lambda: documents(900), id="two sides in the table"),
+        pytest.param(SVC(C=10), lambda: one_hot(5000), id="sets"),
+        pytest.param(SVR(C=1e3, gamma=0.1), lambda: curve(4500), id="Newton steps"),
         pytest.param(SVC(C=10, cache_size=1), lambda: documents(1500), id="cached sparse rows"),
         pytest.param(
             SVC(kernel="sigmoid", gamma=0.5, coef0=1), lambda: blobs(1000), id="indefinite"

@@ -94,6 +94,23 @@ def test_held_out_scores_are_those_of_separate_fits(search, plain, data):
     )
 
 
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_held_out_values_meet_the_default_tol_beside_a_far_cluster(shuffle):
+    X, y = blobs(1500, 30, shift=2.5)
+    X[::25] = 0.2 * X[::25] + 40 * np.eye(30)[0]
+    folds, errors = list(KFold(5, shuffle=shuffle, random_state=shuffle or None).split(X)), []
+
+    def compare(model, X_test, y_test):
+        train, _ = next(fold for fold in folds if np.array_equal(X[fold[1]], X_test))
+        separate = clone(model).set_params(tol=1e-7).fit(X[train], y[train])
+        errors.append(abs(scores(model, X_test) - scores(separate, X_test)).max())
+        return 0.0
+
+    SVCCV(Cs=[0.5, 8, 128, 2048], gammas=[0.1], cv=folds, scoring=compare).fit(X, y)
+    assert len(errors) == 20
+    assert max(errors) < 3e-3
+
+
 def test_held_out_rows_do_not_leak():
     X, y = blobs(400, 30, shift=0.0)
     assert SVCCV(Cs=[1e3], gammas=[0.1]).fit(X, y).best_score_ < 0.6

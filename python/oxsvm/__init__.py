@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from ._check_kernel import check_kernel
 from ._classifiers import SVC, NuSVC
 from ._kernel import Kernel
+from ._l1_min_c import l1_min_c
 from ._landmarks import Landmarks
-from ._linear import LinearSVC, LinearSVR, l1_min_c
+from ._linear import LinearSVC, LinearSVR
 from ._native import __version__, simd_level
 from ._one_class import OneClassSVM
 from ._registry import PluginError, available_kernels, register_kernel

@@ -29,7 +29,7 @@ fn distances<T: Real>(
 ) {
     a.fill::<T, Harmonic>(rows, b, columns, out);
     let masses: Vec<f64> = columns.iter().map(|&column| b.masses[column as usize]).collect();
-    vectorized!(_ => for (line, &row) in out.chunks_mut(columns.len().max(1)).zip(rows) {
+    vectorized!(|_| for (line, &row) in out.chunks_mut(columns.len().max(1)).zip(rows) {
         let own = a.masses[row as usize];
         for (value, other) in line.iter_mut().zip(&masses) {
             let distance = own + other - 4.0 * value.wide();
@@ -97,7 +97,12 @@ impl Chi2 {
         out: &mut [T],
     ) {
         distances(a, rows, b, columns, -self.gamma * std::f64::consts::LOG2_E, out);
-        vectorized!(simd => map_in_place(simd, out, #[inline(always)] |x| exp2::<T, _>(simd, x)));
+        vectorized!(|simd| map_in_place(
+            simd,
+            out,
+            #[inline(always)]
+            |x| exp2::<T, _>(simd, x)
+        ));
     }
 }
 

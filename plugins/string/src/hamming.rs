@@ -44,9 +44,9 @@ impl Hamming {
     /// Adds the block to `out`, row by row.
     pub fn add(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]) {
         if columns.iter().all(|string| string.iter().all(|&symbol| symbol < 255)) {
-            vectorized!(simd => self.add_in_lanes::<u8, _>(simd, rows, columns, out));
+            vectorized!(|simd| self.add_in_lanes::<u8, _>(simd, rows, columns, out));
         } else {
-            vectorized!(simd => self.add_in_lanes::<u32, _>(simd, rows, columns, out));
+            vectorized!(|simd| self.add_in_lanes::<u32, _>(simd, rows, columns, out));
         }
     }
 

@@ -16,7 +16,8 @@ pub trait Pairwise: Sized + Send + Sync + 'static {
 
     fn new(params: &Params) -> Result<Self, String>;
 
-    /// Writes the block over zeros, row by row, with about the precision of `T`. `columns` come shortest first.
+    /// Writes the block over zeros, row by row, with about the precision of `T`. `columns` come
+    /// shortest first.
     fn compare<T: Real>(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]);
 
     /// Cycles for two strings of this length.

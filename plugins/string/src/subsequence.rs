@@ -45,13 +45,19 @@ impl Pairwise for Subsequence {
     }
 
     fn compare<T: Real>(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]) {
-        vectorized!(simd => {
+        vectorized!(|simd| {
             let width = VECTORS * lanes::<T, _>(simd);
             for (index, strings) in columns.chunks(width).enumerate() {
                 let panel = interleave(strings, width, T::of(-1.0), |symbol| T::of(symbol.into()));
                 let mut levels = Aligned::zeroed(self.k * (panel.len() + width));
                 for (row, out) in rows.iter().zip(out.chunks_mut(columns.len())) {
-                    self.against_panel(simd, row, &panel, &mut levels, &mut out[index * width..][..strings.len()]);
+                    self.against_panel(
+                        simd,
+                        row,
+                        &panel,
+                        &mut levels,
+                        &mut out[index * width..][..strings.len()],
+                    );
                 }
             }
         });

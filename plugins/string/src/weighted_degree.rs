@@ -31,22 +31,27 @@ impl Pairwise for WeightedDegree {
 
     fn compare<T: Real>(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]) {
         let factor = 2.0 / (self.degree * (self.degree + 1.0));
-        vectorized!(simd => {
+        vectorized!(|simd| {
             let n = lanes::<T, _>(simd);
             let (zero, degree) = (splat(simd, T::default()), splat(simd, T::of(self.degree)));
             for (index, strings) in columns.chunks(VECTORS * n).enumerate() {
-                let panel = interleave(strings, VECTORS * n, T::of(-1.0), |symbol| T::of(symbol.into()));
+                let panel =
+                    interleave(strings, VECTORS * n, T::of(-1.0), |symbol| T::of(symbol.into()));
                 for (row, out) in rows.iter().zip(out.chunks_mut(columns.len())) {
-                    let (mut total, mut run, mut next_term) = ([zero; VECTORS], [zero; VECTORS], [degree; VECTORS]);
+                    let (mut total, mut run, mut next_term) =
+                        ([zero; VECTORS], [zero; VECTORS], [degree; VECTORS]);
                     for (&symbol, line) in row.iter().zip(panel.chunks_exact(VECTORS * n)) {
                         for v in 0..VECTORS {
-                            let same = load(simd, &line[v * n..]).simd_eq(splat(simd, T::of(symbol.into())));
+                            let same = load(simd, &line[v * n..])
+                                .simd_eq(splat(simd, T::of(symbol.into())));
                             run[v] = same.select(run[v] + next_term[v].max(zero), zero);
                             next_term[v] = same.select(next_term[v] - T::of(1.0), degree);
                             total[v] += run[v];
                         }
                     }
-                    for (lane, out) in out[index * VECTORS * n..][..strings.len()].iter_mut().enumerate() {
+                    for (lane, out) in
+                        out[index * VECTORS * n..][..strings.len()].iter_mut().enumerate()
+                    {
                         *out = factor * total[lane / n][lane % n].wide();
                     }
                 }

@@ -101,7 +101,7 @@ impl MatrixArg<'_> {
 pub fn all_finite(py: Python<'_>, values: Floats) -> PyResult<bool> {
     let values = values.view()?;
     Ok(py.detach(|| {
-        vectorized!(_ => match values {
+        vectorized!(|_| match values {
             Values::Single(values) => values.iter().fold(true, |all, x| all & x.is_finite()),
             Values::Double(values) => values.iter().fold(true, |all, x| all & x.is_finite()),
         })
@@ -145,8 +145,9 @@ fn check_compressed<I: Copy + Ord + Default + Into<i64>>(
     }
     let indices = &indices[..starts[rows] as usize];
     let next = indices.get(1..).unwrap_or_default();
-    let (least, most, falls) = vectorized!(_ => {
-        let (least, most) = indices.iter().fold((I::default(), I::default()), |(a, b), &i| (a.min(i), b.max(i)));
+    let (least, most, falls) = vectorized!(|_| {
+        let (least, most) =
+            indices.iter().fold((I::default(), I::default()), |(a, b), &i| (a.min(i), b.max(i)));
         (least.into(), most.into(), indices.iter().zip(next).filter(|(a, b)| a >= b).count())
     });
     if !indices.is_empty() && (least < 0 || most as usize >= columns) {

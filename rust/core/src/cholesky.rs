@@ -15,6 +15,8 @@ use crate::run::each;
 
 /// The side of the squares that threads share. It is fixed, so the bits do not depend on them.
 const PANEL: usize = 192;
+/// Right-hand sides in a task: enough to hide the cost of reading the factor.
+const SOLVED_TOGETHER: usize = 24;
 
 /// The factor L of A = L Lᵀ, by columns.
 pub struct Cholesky<T> {
@@ -52,8 +54,7 @@ impl<T: Real + RealField> Cholesky<T> {
     pub fn solve(&self, x: &mut [T]) {
         let size = self.size;
         let factor = MatRef::from_column_major_slice(&self.factor, size, size);
-        // Reading the factor costs as much as about this many columns.
-        each((x.len() * size) as f64, x.chunks_mut(16 * size), |x| {
+        each((x.len() * size) as f64, x.chunks_mut(SOLVED_TOGETHER * size), |x| {
             if x.len() <= 2 * size {
                 return x.chunks_mut(size).for_each(|x| self.solve_one(x));
             }
@@ -66,7 +67,7 @@ impl<T: Real + RealField> Cholesky<T> {
 
     fn solve_one(&self, x: &mut [T]) {
         let columns = self.factor.chunks_exact(self.size).enumerate();
-        vectorized!(simd => {
+        vectorized!(|simd| {
             for (i, column) in columns.clone() {
                 x[i] /= column[i];
                 let scale = -x[i];

@@ -16,7 +16,7 @@ pub const MOST_FREE: usize = 2048;
 /// The most cycles to spend holding variables at bounds, so that Ctrl-C is not kept waiting.
 const MOST_CYCLES: usize = 300_000_000;
 /// Columns of the inverse are found this many at a time, for a tenth of the cost each.
-const BATCH: usize = 32;
+const BATCH: usize = 48;
 /// Rounding leaves a variable about this far, relatively, from the bound that it reached.
 pub const SNAP: f64 = 1e-14;
 
@@ -57,7 +57,8 @@ pub fn snap(value: f64, low: f64, high: f64, size: f64) -> f64 {
     }
 }
 
-/// Moves `variables` along their `slopes` (minus the gradient), keeping the sum of each of `groups`.
+/// Moves `variables` along their `slopes` (minus the gradient), keeping the sum of each of
+/// `groups`.
 ///
 /// `entry(i, j)` is the Hessian, good to the precision of `T`. Nothing moves if it is indefinite.
 /// The caller should check that the objective fell.
@@ -103,7 +104,7 @@ impl<T: Real + RealField> Face<T> {
     /// Fixes the sum of a `set` of variables, given its `column` from [`Self::inverse_of`].
     fn constrain(&mut self, set: &[usize], mut column: Vec<f64>) {
         let sum = |values: &[f64]| set.iter().map(|&k| values[k]).sum::<f64>();
-        vectorized!(simd => {
+        vectorized!(|simd| {
             for other in &self.removed {
                 add_scaled(simd, &mut column, -sum(other), other);
             }
@@ -152,5 +153,32 @@ impl<T: Real + RealField> Face<T> {
                 known.remove(&blocker).expect("the nearest is in the batch"),
             );
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Large enough for several panels of the factor, and several batches of held variables.
+    fn free_slopes_meet<T: Real + RealField>(tolerance: f64) {
+        let size = 450;
+        let entry = |i: usize, j: usize| 0.5f64.powi(i.abs_diff(j) as i32);
+        let slopes: Vec<f64> = (0..size).map(|i| ((i * 37) % 101) as f64 / 50.0 - 1.0).collect();
+        let mut variables = vec![Variable { value: 0.0, low: -1.0, high: 1.0 }; size];
+        descend::<T>(&mut variables, &slopes, vec![(0..size).collect()], entry);
+
+        let slope =
+            |i: usize| slopes[i] - (0..size).map(|j| entry(i, j) * variables[j].value).sum::<f64>();
+        let free: Vec<usize> = (0..size).filter(|&i| variables[i].is_free()).collect();
+        assert!((2..size - 2 * BATCH).contains(&free.len()), "{}", free.len());
+        assert!(free.iter().all(|&i| (slope(i) - slope(free[0])).abs() < tolerance));
+        assert!(variables.iter().map(|variable| variable.value).sum::<f64>().abs() < 1e-10);
+    }
+
+    #[test]
+    fn the_walk_ends_at_the_minimum_of_a_face() {
+        free_slopes_meet::<f64>(1e-10);
+        free_slopes_meet::<f32>(1e-3);
     }
 }

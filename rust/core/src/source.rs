@@ -1,8 +1,8 @@
 //! Decides, by cost, where a fit's kernel values come from and how `cache_size` is spent.
 //!
 //! Cheap values are recomputed. Dear ones go in one table that all class pairs, folds and values of
-//! C share, if it fits, and otherwise in a cache of rows for each problem. No choice here depends on
-//! the number of threads.
+//! C share, if it fits, and otherwise in a cache of rows for each problem. No choice here depends
+//! on the number of threads.
 
 use oxsvm_simd::Real;
 
@@ -24,12 +24,15 @@ const NEAR_BYTES: f64 = 256e3;
 const DEAR: f64 = 8.0;
 /// The same, when each value is wanted by many solves.
 const DEAR_FOR_MANY: f64 = 1.5;
+const FEW_SOLVES: usize = 4;
 const MANY_SOLVES: usize = 15;
 /// A tolerance below this is nearer to single precision's error than refinement repays.
 const FINEST_SINGLE: f64 = 1e-5;
 /// Rarely do more than this share of a problem's variables move.
 const ROWS_WANTED: f64 = 0.6;
 
+/// The share of `cache_size` that may go to a second copy of the data.
+const DOUBLE_SHARE: f64 = 0.05;
 /// The roughness from which a sample's RBF values lose a digit.
 const FAR: f64 = 10.0;
 
@@ -123,6 +126,12 @@ impl<'a> Source<'a> {
         let cost = if gram.linear().is_some() && largest > 4 * SMALL { 0.0 } else { gram.cost() };
 
         let (mut budget, mut table) = (demand.cache_bytes, None);
+        if let (Gram::Vectors(vectors), true) =
+            (gram, single && demand.solves_per_sample > FEW_SOLVES)
+        {
+            // Each solve's audit reads its support vectors in double precision.
+            budget -= vectors.keep_double(DOUBLE_SHARE * budget)?;
+        }
         if let Some((bytes, single)) = demand.table(gram, cost, single) {
             *storage = Table::new(gram, demand.samples, single, run)?;
             if let Some(table) =

@@ -38,7 +38,7 @@ pub fn pooled_moments(matrix: &Matrix, weights: &[f64], run: &Run) -> Result<(f6
     let summarise = |(task, part): (usize, &mut [f64; 3])| {
         let mut buffer = RowBuffer::default();
         let rows = task * TASK_ROWS..matrix.rows.min((task + 1) * TASK_ROWS);
-        vectorized!(_ => for i in rows {
+        vectorized!(|_| for i in rows {
             if weights[i] > 0.0 {
                 let row = matrix.row(i, &mut buffer);
                 let mean = sum_nonzero(row, |x| x) / width;

@@ -21,7 +21,7 @@ fn lanes<S: Simd>(_: S) -> usize {
 impl IntegerPanels {
     /// From vectors of `depth` words each. `None` if the memory cannot be had.
     pub fn new(vectors: &[&[i32]], depth: usize) -> Option<Self> {
-        let width = vectorized!(simd => 2 * lanes(simd));
+        let width = vectorized!(|simd| 2 * lanes(simd));
         let mut words =
             Aligned::try_zeroed(vectors.len().next_multiple_of(width).checked_mul(depth)?)?;
         for (panel, vectors) in words.chunks_mut(width * depth).zip(vectors.chunks(width)) {
@@ -43,7 +43,7 @@ impl IntegerPanels {
     /// As [`Panels::dots`](crate::Panels::dots). The products must fit in 32 bits, and `out` must
     /// have room for a whole number of [`TILE_ROWS`].
     pub fn dots(&self, rows: &[&[i32]], vectors: Range<usize>, out: &mut [i32], stride: usize) {
-        vectorized!(simd => for first in vectors.clone().step_by(self.width) {
+        vectorized!(|simd| for first in vectors.clone().step_by(self.width) {
             let panel = &self.words[first * self.depth..][..self.width * self.depth];
             for (rows, out) in rows.chunks(TILE_ROWS).zip(out.chunks_mut(TILE_ROWS * stride)) {
                 let out = &mut out[first - vectors.start..];

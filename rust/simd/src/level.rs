@@ -39,7 +39,8 @@ pub fn level_name() -> Result<&'static str, String> {
     CHOSEN.clone().map(|chosen| chosen.0)
 }
 
-/// Evaluates `$body` with `$simd` bound to the token of the chosen level.
+/// Evaluates the body with the token of the chosen level. It is written as a closure so that
+/// rustfmt formats it, and `return` and `?` leave only the body.
 #[macro_export]
 macro_rules! vectorized {
     (@with $token:expr, $simd:pat => $body:expr) => {{
@@ -51,7 +52,7 @@ macro_rules! vectorized {
             || $body,
         )
     }};
-    ($simd:pat => $body:expr) => {
+    (|$simd:pat_param| $body:expr) => {
         match $crate::level() {
             #[cfg(target_arch = "x86_64")]
             $crate::fearless_simd::Level::Avx512(token) => {

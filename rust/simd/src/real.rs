@@ -137,7 +137,7 @@ mod tests {
         let (mut exp_error, mut tanh_error) = (0.0f64, 0.0f64);
         for step in -6000..6000 {
             let x = T::of(f64::from(step) * 0.00937);
-            let (power, squashed) = vectorized!(simd => {
+            let (power, squashed) = vectorized!(|simd| {
                 let x = splat(simd, x);
                 (exp2::<T, _>(simd, x)[0], tanh::<T, _>(simd, x)[0])
             });
@@ -156,7 +156,7 @@ mod tests {
 
     #[test]
     fn double_precision_underflows_to_zero() {
-        let power = vectorized!(simd => exp2::<f64, _>(simd, splat(simd, -1e300))[0]);
+        let power = vectorized!(|simd| exp2::<f64, _>(simd, splat(simd, -1e300))[0]);
         assert_eq!(power, 0.0);
     }
 }

@@ -47,7 +47,7 @@ pub fn count_shared<'a, T: Real, E>(
             let lines = table.as_chunks::<SET_SPAN>().0;
             (0..rows.len()).step_by(HEIGHT).try_for_each(|first| {
                 let span = first..rows.len().min(first + HEIGHT);
-                vectorized!(_ => for (row, out) in rows[span.clone()].iter().zip(&mut counts) {
+                vectorized!(|_| for (row, out) in rows[span.clone()].iter().zip(&mut counts) {
                     let mut sums = [0u8; SET_SPAN];
                     for &feature in *row {
                         let line = &lines[line_of[feature as usize] as usize];
@@ -56,7 +56,7 @@ pub fn count_shared<'a, T: Real, E>(
                     *out = sums;
                 });
                 let lines = span.clone().zip(&counts).zip(totals.chunks_exact_mut(SET_SPAN));
-                vectorized!(_ => for ((r, counts), out) in lines {
+                vectorized!(|_| for ((r, counts), out) in lines {
                     widen(counts, unit, start(r, panel.start), out);
                 });
                 sink(span, panel.clone(), &mut totals)

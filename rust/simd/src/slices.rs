@@ -69,7 +69,7 @@ pub fn add_line_dots<T: Real, const EXP2: bool>(
     // Rows share the loads of `factors`, and hide each other's chains of dependent steps.
     const TOGETHER: usize = 3;
     let whole = count / TOGETHER * TOGETHER;
-    vectorized!(simd => {
+    vectorized!(|simd| {
         for first in (0..whole).step_by(TOGETHER) {
             let (lines, sums) = (&lines[first * stride..], &mut sums[first * step..]);
             line_dots::<T, _, TOGETHER, EXP2>(simd, (lines, stride), factors, (sums, step));
@@ -118,10 +118,11 @@ fn line_dots<T: Real, S: Simd, const R: usize, const EXP2: bool>(
 /// Each line must go on to a whole vector. Eight at a time are summed in `T`, which loses next to
 /// nothing.
 pub fn add_lines<T: Real>(values: &[T], terms: &[(usize, T)], out: &mut [f64]) {
-    vectorized!(simd => for terms in terms.chunks(8) {
+    vectorized!(|simd| for terms in terms.chunks(8) {
         let n = lanes::<T, _>(simd);
         let len = out.len().next_multiple_of(n);
-        let (mut lines, mut factors) = ([&values[terms[0].0..][..len]; 8], [splat(simd, T::default()); 8]);
+        let (mut lines, mut factors) =
+            ([&values[terms[0].0..][..len]; 8], [splat(simd, T::default()); 8]);
         for (i, term) in terms.iter().enumerate() {
             (lines[i], factors[i]) = (&values[term.0..][..len], splat(simd, term.1));
         }
@@ -133,7 +134,10 @@ pub fn add_lines<T: Real>(values: &[T], terms: &[(usize, T)], out: &mut [f64]) {
             }
             match out.get_mut(start..start + n) {
                 Some(out) => (0..n).for_each(|lane| out[lane] += sum[lane].wide()),
-                None => out[start..].iter_mut().zip(sum.as_slice()).for_each(|(out, x)| *out += x.wide()),
+                None => out[start..]
+                    .iter_mut()
+                    .zip(sum.as_slice())
+                    .for_each(|(out, x)| *out += x.wide()),
             }
             start += n;
         }

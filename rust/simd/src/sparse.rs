@@ -77,7 +77,7 @@ impl Step for Multiply {
 /// Columns in a panel, which is also the stride of each tile.
 pub fn sparse_span<T: Real>(features: usize) -> usize {
     let vectors = if features < MANY_FEATURES { LONG_LINE } else { SHORT_LINE };
-    vectorized!(simd => vectors * lanes::<T, _>(simd))
+    vectorized!(|simd| vectors * lanes::<T, _>(simd))
 }
 
 /// Takes the totals for a range of rows and a range of columns.
@@ -101,7 +101,7 @@ pub fn fold_sparse<'a, T: Real, F: Step, E>(
         return rows.iter().enumerate().try_for_each(|(i, &row)| {
             with_spread([row].into_iter().map(listed), (features, 1), |line_of, table| {
                 panels.clone().try_for_each(|panel| {
-                    vectorized!(simd => for (total, j) in totals.iter_mut().zip(panel.clone()) {
+                    vectorized!(|simd| for (total, j) in totals.iter_mut().zip(panel.clone()) {
                         let start = offsets.map_or(T::default(), |(own, other)| other[j] + own[i]);
                         *total = fold_one::<T, F, _>(simd, start, column(j), line_of, table);
                     });
@@ -116,7 +116,7 @@ pub fn fold_sparse<'a, T: Real, F: Step, E>(
             (0..rows.len()).step_by(HEIGHT).try_for_each(|first| {
                 let span = first..rows.len().min(first + HEIGHT);
                 let lines = span.clone().zip(totals.chunks_exact_mut(stride));
-                vectorized!(simd => for (r, out) in lines {
+                vectorized!(|simd| for (r, out) in lines {
                     let start = offsets.map(|(own, other)| (own[r], &other[panel.start..]));
                     if features < MANY_FEATURES {
                         fold_panel::<T, F, _, LONG_LINE>(simd, start, rows[r], line_of, table, out)

@@ -29,7 +29,7 @@ pub struct Panels<T> {
 impl<T: Real> Panels<T> {
     /// Room for `count` vectors of `depth` zeros, or `None` if the memory cannot be had.
     pub fn zeroed(count: usize, depth: usize) -> Option<Self> {
-        let width = vectorized!(simd => 2 * lanes::<T, _>(simd));
+        let width = vectorized!(|simd| 2 * lanes::<T, _>(simd));
         let values = Aligned::try_zeroed(count.next_multiple_of(width).checked_mul(depth)?)?;
         Some(Self { values, depth, width })
     }
@@ -85,15 +85,25 @@ impl<T: Real> Panels<T> {
             _ => (RUN_BYTES / size_of::<T>() / depth.max(1) / width).max(1) * width,
         };
         let stretch = depth.div_ceil(depth.div_ceil(STRETCH).max(1)).max(1);
-        vectorized!(simd => for first in vectors.clone().step_by(run) {
+        vectorized!(|simd| for first in vectors.clone().step_by(run) {
             let count = run.min(vectors.end - first).next_multiple_of(width);
-            let (panels, skip) = (&self.values[first * depth..][..count * depth], first - vectors.start);
+            let (panels, skip) =
+                (&self.values[first * depth..][..count * depth], first - vectors.start);
             for start in (0..depth.max(1)).step_by(stretch) {
                 let mut done = 0;
                 while done < rows.len() {
-                    let offsets = offsets.filter(|_| start == 0).map(|(rows, columns)| (&rows[done..], &columns[skip..]));
+                    let offsets = offsets
+                        .filter(|_| start == 0)
+                        .map(|(rows, columns)| (&rows[done..], &columns[skip..]));
                     let entries = start..depth.min(start + stretch);
-                    let strip = Strip { rows: &rows[done..], panels, shape: (depth, count), entries, offsets, stride };
+                    let strip = Strip {
+                        rows: &rows[done..],
+                        panels,
+                        shape: (depth, count),
+                        entries,
+                        offsets,
+                        stride,
+                    };
                     let out = &mut out[done * stride + skip..];
                     done += match rows.len() - done {
                         TILE_ROWS.. => strip.write::<_, TILE_ROWS, 2>(simd, out),

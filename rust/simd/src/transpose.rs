@@ -14,7 +14,7 @@ pub fn transpose<'a, T: Real>(
     out: &mut [T],
     start: impl Fn(usize) -> usize,
 ) {
-    vectorized!(simd => squares(simd, (lines, length), line, out, start));
+    vectorized!(|simd| squares(simd, (lines, length), line, out, start));
 }
 
 #[inline(always)]

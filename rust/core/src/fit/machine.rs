@@ -1,4 +1,5 @@
-//! Solves one pair's problems by SMO or, for the linear kernel, in the weights where that is better.
+//! Solves one pair's problems by SMO or, for the linear kernel, in the weights where that is
+//! better.
 
 use std::sync::OnceLock;
 

@@ -53,14 +53,15 @@ impl Cover {
     pub fn product<T: Real>(&self, terms: &[(&[T], f64)]) -> Vec<f64> {
         let mut sums = vec![0.0; self.size()];
         // Several rows at a time keep more reads from memory in flight.
-        vectorized!(_ => for terms in terms.chunks(4) {
+        vectorized!(|_| for terms in terms.chunks(4) {
             let mut four = [(terms[0].0, 0.0); 4];
             four[..terms.len()].copy_from_slice(terms);
             let [a, b, c, d] = four;
             for Stretch { slots, offset } in &self.stretches {
                 let first = a.0[*offset..].iter().zip(&b.0[*offset..]);
                 let second = c.0[*offset..].iter().zip(&d.0[*offset..]);
-                for (sum, ((w, x), (y, z))) in sums[slots.clone()].iter_mut().zip(first.zip(second)) {
+                for (sum, ((w, x), (y, z))) in sums[slots.clone()].iter_mut().zip(first.zip(second))
+                {
                     *sum += (a.1 * w.wide() + b.1 * x.wide()) + (c.1 * y.wide() + d.1 * z.wide());
                 }
             }

@@ -89,7 +89,7 @@ impl Formula {
             true => (rows.len() * stride, rows.len() * stride),
             false => (stride, columns.len().next_multiple_of(64 / size_of::<T>()).min(stride)),
         };
-        vectorized!(simd => for line in values[..rows.len() * stride].chunks_mut(run) {
+        vectorized!(|simd| for line in values[..rows.len() * stride].chunks_mut(run) {
             self.apply(simd, &mut line[..width]);
         });
         false

@@ -155,10 +155,14 @@ impl Frame {
             rows.chunks(256).zip(out.dense.chunks_mut(256 * width).zip(out.norms.chunks_mut(256)));
         for_each((rows.len() * width) as f64 / 4.0, tasks, |(rows, (lines, norms))| {
             let (mut buffer, scale) = (RowBuffer::default(), self.formula.scale());
-            vectorized!(simd => for (i, line) in lines.chunks_exact_mut(width).take(rows.len()).enumerate() {
+            vectorized!(|simd| for (i, line) in
+                lines.chunks_exact_mut(width).take(rows.len()).enumerate()
+            {
                 let row = matrix.row(rows[i] as usize, &mut buffer);
                 if row.indices.is_some() {
-                    line.iter_mut().zip(&self.centre).for_each(|(out, c)| *out = T::of((0.0 - c) * scale));
+                    line.iter_mut()
+                        .zip(&self.centre)
+                        .for_each(|(out, c)| *out = T::of((0.0 - c) * scale));
                     row.for_each(|j, x| line[j] = T::of((x - self.centre[j]) * scale));
                 } else {
                     for ((out, x), c) in line.iter_mut().zip(row.values).zip(&self.centre) {
@@ -187,7 +191,8 @@ impl Frame {
                 row,
                 #[inline(always)]
                 |column, x| {
-                    // Written first and kept only if nonzero, so that no branch depends on the data.
+                    // Written first and kept only if nonzero, so that no branch depends on the
+                    // data.
                     (indices[count], values[count]) = (column as u32, x);
                     count += usize::from(x != 0.0);
                 },
@@ -197,7 +202,8 @@ impl Frame {
             out.values.extend(values[..count].iter().map(|x| T::of(x * scale)));
             let square: f64 = out.values[start..].iter().map(|x| x.wide() * x.wide()).sum();
             norms.push(T::of(-0.5 * (square + unseen * scale * scale)));
-            // The centre is then 0 or the indicator, so a product of two entries is always its square.
+            // The centre is then 0 or the indicator, so a product of two entries is always its
+            // square.
             sets.extend(self.indicator.map(|only| {
                 row.values.iter().fold(true, |all, &x| all & ((x == 0.0) | (x == only)))
             }));

@@ -1,5 +1,5 @@
-//! Standard kernels on wide rows whose values are small multiples of one step, as pixels, counts and
-//! codes are. Their dot products are then exact in integers, and much faster.
+//! Standard kernels on wide rows whose values are small multiples of one step, as pixels, counts
+//! and codes are. Their dot products are then exact in integers, and much faster.
 
 use std::sync::{Arc, OnceLock};
 
@@ -74,7 +74,12 @@ impl Grid {
                         row.for_each(|column, x| full[column] = x);
                         row.values = &full;
                     }
-                    vectorized!(_ => quantise(row.values, frame.centre(), inverse, bytemuck::cast_slice_mut(words)))
+                    vectorized!(|_| quantise(
+                        row.values,
+                        frame.centre(),
+                        inverse,
+                        bytemuck::cast_slice_mut(words)
+                    ))
                 };
                 Ok(rows.iter().zip(words.chunks_mut(depth)).map(convert_row).collect::<Vec<i32>>())
             },
@@ -196,9 +201,14 @@ impl<T: Real> Columns<T> {
         let scale = T::of(0.5 * (self.step * formula.scale()).powi(2));
         for columns in spans(self.squares.len(), stride) {
             self.panels.dots(&lines, columns.clone(), dots, stride);
-            vectorized!(simd => for ((line, dots), &place) in values.chunks_mut(stride).zip(dots.chunks(stride)).zip(places) {
-                for ((value, dot), other) in line.iter_mut().zip(dots).zip(&self.squares[columns.clone()]) {
-                    *value = scale * T::of(f64::from(2 * dot - norm_share * (grid.squares[place] + other)));
+            vectorized!(|simd| for ((line, dots), &place) in
+                values.chunks_mut(stride).zip(dots.chunks(stride)).zip(places)
+            {
+                for ((value, dot), other) in
+                    line.iter_mut().zip(dots).zip(&self.squares[columns.clone()])
+                {
+                    *value = scale
+                        * T::of(f64::from(2 * dot - norm_share * (grid.squares[place] + other)));
                 }
                 formula.apply(simd, &mut line[..columns.len()]);
             });

@@ -1,7 +1,7 @@
 //! Sums of RBF values in up to three dimensions, at a cost of rows plus terms, not their product.
 //!
-//! A Gaussian is the convolution of two narrower ones, and the trapezoid rule on a lattice gives that
-//! integral to single precision from a few nodes an axis. So the terms are spread on the nodes
+//! A Gaussian is the convolution of two narrower ones, and the trapezoid rule on a lattice gives
+//! that integral to single precision from a few nodes an axis. So the terms are spread on the nodes
 //! around them, and each row gathers from the nodes around it.
 
 use std::f64::consts::{LOG2_E, PI};
@@ -107,12 +107,19 @@ impl<'a> Lattice<'a> {
     fn spread(&mut self, terms: &[(u32, f64)]) {
         let scale = (2.0 * DECAY / PI).powf(0.5 * self.matrix.columns as f64);
         let mut buffer = RowBuffer::default();
-        vectorized!(simd => for &(sample, factor) in terms {
-            let (first, weights) = self.window(simd, sample, &mut buffer).expect("it spans the terms");
+        vectorized!(|simd| for &(sample, factor) in terms {
+            let (first, weights) =
+                self.window(simd, sample, &mut buffer).expect("it spans the terms");
             for plane in 0..self.reach(2) {
                 for line in 0..self.reach(1) {
-                    let nodes = &mut self.nodes[first + (plane * self.sizes[1] + line) * self.sizes[0]..];
-                    add_scaled(simd, nodes, scale * factor * weights[2][plane] * weights[1][line], &weights[0]);
+                    let nodes =
+                        &mut self.nodes[first + (plane * self.sizes[1] + line) * self.sizes[0]..];
+                    add_scaled(
+                        simd,
+                        nodes,
+                        scale * factor * weights[2][plane] * weights[1][line],
+                        &weights[0],
+                    );
                 }
             }
         });
@@ -144,7 +151,7 @@ impl<'a> Lattice<'a> {
         let cycles = rows.len() as f64 * window_cost(self.matrix.columns);
         for_each(cycles, rows.chunks(512).zip(out.chunks_mut(512)), |(rows, out)| {
             let mut buffer = RowBuffer::default();
-            vectorized!(simd => for (&row, out) in rows.iter().zip(out) {
+            vectorized!(|simd| for (&row, out) in rows.iter().zip(out) {
                 if let Some(window) = self.window(simd, row, &mut buffer) {
                     *out += self.gather(simd, &window);
                 }
@@ -173,7 +180,7 @@ mod tests {
             let lattice = Lattice::new(&source, &terms, count).unwrap();
             let mut buffer = RowBuffer::default();
             for row in 0..count {
-                let found = vectorized!(simd => {
+                let found = vectorized!(|simd| {
                     let window = lattice.window(simd, row as u32, &mut buffer);
                     window.map_or(0.0, |window| lattice.gather(simd, &window))
                 });

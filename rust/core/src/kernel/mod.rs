@@ -77,8 +77,8 @@ impl<T: Real> Columns<T> {
         }
     }
 
-    /// Promises that tiles will only be read by one [`Tile::add_dots`] each, which can then take the
-    /// RBF kernel's exponential on the way and save a pass.
+    /// Promises that tiles will only be read by one [`Tile::add_dots`] each, which can then take
+    /// the RBF kernel's exponential on the way and save a pass.
     pub(crate) fn fused(self) -> Self {
         Self { fused: true, ..self }
     }

@@ -22,6 +22,8 @@ pub struct Vectors<'a> {
     frame: OnceLock<Arc<Frame>>,
     /// The one packed copy, kept for training. Without it rows are converted as they are swept.
     single: OnceLock<Rows<f32>>,
+    /// The same in double precision, if it is small and will be read often.
+    double: OnceLock<Rows<f64>>,
     /// The packed copy instead, if the values lie on a grid.
     grid: OnceLock<Option<Grid>>,
 }
@@ -46,6 +48,7 @@ impl<'a> Vectors<'a> {
             formula,
             frame: OnceLock::new(),
             single: OnceLock::new(),
+            double: OnceLock::new(),
             grid: OnceLock::new(),
         }
     }
@@ -76,7 +79,7 @@ impl<'a> Vectors<'a> {
             |rows| Ok(samples.iter().map(|&sample| rows.norms[sample as usize].into()).collect()),
         )?;
         let mut values: Vec<f64> = norms.into_iter().map(|norm| -2.0 * norm).collect();
-        vectorized!(simd => self.formula.apply(simd, &mut values));
+        vectorized!(|simd| self.formula.apply(simd, &mut values));
         Ok(values)
     }
 
@@ -135,13 +138,28 @@ impl<'a> Vectors<'a> {
         ))
     }
 
+    /// Keeps sparse rows, which are slow to convert, in double precision too if they fit in `room`.
+    /// Returns the bytes that this took.
+    pub(crate) fn keep_double(&self, room: f64) -> Result<f64> {
+        let entries = self.single.get().map_or(0, |rows| rows.sparse.values.len());
+        let bytes = (entries * (size_of::<f64>() + size_of::<u32>())) as f64;
+        if entries == 0 || bytes > room {
+            return Ok(0.0);
+        }
+        let (all, mut rows) = (Vec::from_iter(0..self.matrix.rows as u32), Rows::default());
+        self.frame().convert(&self.matrix, &all, &mut rows)?;
+        let _ = self.double.set(rows);
+        Ok(bytes)
+    }
+
     pub(super) fn fetch<'b, T: Real>(
         &'b self,
         frame: &Frame,
         rows: &'b [u32],
         scratch: &'b mut Rows<T>,
     ) -> Result<Fetched<'b, T>> {
-        if let Some(stored) = self.single.get().and_then(|rows| (rows as &dyn Any).downcast_ref()) {
+        let stored: &dyn Any = if T::SINGLE { &self.single } else { &self.double };
+        if let Some(stored) = stored.downcast_ref::<OnceLock<Rows<T>>>().and_then(OnceLock::get) {
             return Ok(Fetched { rows: stored, places: Some(rows) });
         }
         frame.convert(&self.matrix, rows, scratch)?;
@@ -166,7 +184,7 @@ impl<'a> Vectors<'a> {
                 &Vec::from_iter(terms.iter().map(|term| term.0)),
                 &mut rows,
             )?;
-            vectorized!(simd => for (i, term) in terms.iter().enumerate() {
+            vectorized!(|simd| for (i, term) in terms.iter().enumerate() {
                 add_row(simd, &mut sum, term.1, rows.get(i));
             });
         }
@@ -187,7 +205,7 @@ impl<'a> Vectors<'a> {
             let mut converted = Rows::<f64>::default();
             for (rows, out) in rows.chunks(32).zip(out.chunks_mut(32)) {
                 self.frame().convert(&self.matrix, rows, &mut converted)?;
-                vectorized!(simd => for (i, out) in out.iter_mut().enumerate() {
+                vectorized!(|simd| for (i, out) in out.iter_mut().enumerate() {
                     *out += dot_row(simd, converted.get(i), &weights);
                 });
             }

@@ -1,7 +1,7 @@
 //! Dual coordinate descent for the L2 penalty (Hsieh and others, 2008).
 //!
-//! Outputs lie side by side in SIMD lanes, so one pass over a row serves up to sixteen. What happens
-//! in a lane never depends on the others. The intercept is tied to its value after the last
+//! Outputs lie side by side in SIMD lanes, so one pass over a row serves up to sixteen. What
+//! happens in a lane never depends on the others. The intercept is tied to its value after the last
 //! epoch by an extra penalty. That lets it be free, and keeps it from damping every step.
 
 use oxsvm_plugin::{Row, RowBuffer};
@@ -83,7 +83,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
     fn new(design: &'a Design, loss: &'a Loss) -> Result<Self> {
         let mut buffer = RowBuffer::default();
         let mut squares = vec![0.0; design.len()];
-        vectorized!(simd => for (i, square) in squares.iter_mut().enumerate() {
+        vectorized!(|simd| for (i, square) in squares.iter_mut().enumerate() {
             let values = design.row(i, &mut buffer).values;
             *square = oxsvm_simd::dot(simd, values, values);
         });
@@ -250,24 +250,45 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
             .collect();
         let (mut scores, mut steps) = (vec![0.0; k], vec![0.0; k]);
         for rows in rows.chunks(512) {
-            vectorized!(simd => for (position, &i) in rows.iter().enumerate() {
+            vectorized!(|simd| for (position, &i) in rows.iter().enumerate() {
                 let k = if L == 1 { 1 } else { k };
                 let (scores, steps) = (&mut scores[..k], &mut steps[..k]);
                 if far {
                     design.prefetch(rows[(position + 2).min(rows.len() - 1)]);
                 }
-                if L > 1 && self.weights.len() > FAR_WEIGHTS && let Some(&next) = rows.get(position + 1) {
+                if L > 1
+                    && self.weights.len() > FAR_WEIGHTS
+                    && let Some(&next) = rows.get(position + 1)
+                {
                     let indices = design.row(next, &mut buffer).indices.unwrap_or_default();
-                    indices.iter().for_each(|&j| oxsvm_simd::prefetch(&self.weights[j as usize * L..][..1]));
+                    indices
+                        .iter()
+                        .for_each(|&j| oxsvm_simd::prefetch(&self.weights[j as usize * L..][..1]));
                 }
-                let (row, square, first) = (design.row(i, &mut buffer), (self.squares[i] + self.leverage).max(1e-300), i * k);
+                let (row, square, first) = (
+                    design.row(i, &mut buffer),
+                    (self.squares[i] + self.leverage).max(1e-300),
+                    i * k,
+                );
                 self.score(simd, row, scores);
                 match &loss.shape {
-                    Shape::Simplex { .. } => loss.respond(first, scores, &self.duals[first..], loss.costs[first] * square, steps),
-                    Shape::Interval { low, high, squared } => for (e, (step, &score)) in (first..).zip(steps.iter_mut().zip(&*scores)) {
-                        let width = (loss.costs[e] * square).max(1e-300);
-                        *step = if self.resting[e] { self.duals[e] } else { pull((low[e], high[e], *squared), score, self.duals[e], width) };
-                    },
+                    Shape::Simplex { .. } => loss.respond(
+                        first,
+                        scores,
+                        &self.duals[first..],
+                        loss.costs[first] * square,
+                        steps,
+                    ),
+                    Shape::Interval { low, high, squared } => {
+                        for (e, (step, &score)) in (first..).zip(steps.iter_mut().zip(&*scores)) {
+                            let width = (loss.costs[e] * square).max(1e-300);
+                            *step = if self.resting[e] {
+                                self.duals[e]
+                            } else {
+                                pull((low[e], high[e], *squared), score, self.duals[e], width)
+                            };
+                        }
+                    }
                 }
                 for (e, step) in (first..).zip(&mut *steps) {
                     (self.duals[e], *step) = (*step, loss.costs[e] * (*step - self.duals[e]));
@@ -299,9 +320,15 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         let (mut scores, mut measures) =
             (vec![0.0; self.duals.len()], vec![Measure::default(); k / size]);
         for (chunk, scores) in scores.chunks_mut(512 * k).enumerate() {
-            vectorized!(simd => for (i, scores) in (512 * chunk..).zip(scores.chunks_exact_mut(k)) {
-                self.score(simd, design.row(i, &mut buffer), &mut scores[..if L == 1 { 1 } else { k }]);
-            });
+            vectorized!(
+                |simd| for (i, scores) in (512 * chunk..).zip(scores.chunks_exact_mut(k)) {
+                    self.score(
+                        simd,
+                        design.row(i, &mut buffer),
+                        &mut scores[..if L == 1 { 1 } else { k }],
+                    );
+                }
+            );
             run.check()?;
         }
         let mut awake = vec![0.0; k / size];
@@ -356,7 +383,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         let mut squares = Vec::new();
         for block in self.weights.chunks((self.design.width() * L).max(1)) {
             let mut sums = [0.0; L];
-            vectorized!(_ => for line in block.as_chunks::<L>().0 {
+            vectorized!(|_| for line in block.as_chunks::<L>().0 {
                 (0..L).for_each(|lane| sums[lane] += line[lane].wide().powi(2));
             });
             squares.extend(sums);

@@ -1,4 +1,5 @@
-//! The Newton direction: by a Cholesky factor if there are few weights, else by conjugate gradients.
+//! The Newton direction: by a Cholesky factor if there are few weights, else by conjugate
+//! gradients.
 
 use oxsvm_plugin::RowBuffer;
 use oxsvm_simd::vectorized;
@@ -212,16 +213,23 @@ impl System<'_> {
     fn add_product(&self, bends: &[Bend], vector: &[f64], sums: &mut [f64]) {
         let (width, bias) = (self.design.width(), self.design.bias());
         let (mut buffer, mut scores) = (RowBuffer::default(), Vec::new());
-        vectorized!(simd => for bends in by_row(bends) {
+        vectorized!(|simd| for bends in by_row(bends) {
             let row = self.design.row(bends[0].row as usize, &mut buffer);
             scores.clear();
             for bend in bends {
                 let weights = &vector[bend.output as usize * (width + 1)..];
                 scores.push(dot_row(simd, row, weights) + bias * weights[width]);
             }
-            let mean = if self.outputs > 1 { scores.iter().sum::<f64>() / scores.len() as f64 } else { 0.0 };
+            let mean = if self.outputs > 1 {
+                scores.iter().sum::<f64>() / scores.len() as f64
+            } else {
+                0.0
+            };
             for (bend, score) in bends.iter().zip(&scores) {
-                let (sums, factor) = (&mut sums[bend.output as usize * (width + 1)..], bend.value * (score - mean) / self.stiffness);
+                let (sums, factor) = (
+                    &mut sums[bend.output as usize * (width + 1)..],
+                    bend.value * (score - mean) / self.stiffness,
+                );
                 add_row(simd, sums, factor, row);
                 sums[width] += bias * factor;
             }
@@ -253,7 +261,7 @@ impl System<'_> {
     /// Conjugate gradients, until the residual is a tenth of what it was.
     fn iterate(&self, mut residual: Vec<f64>, penalties: &[f64], run: &Run) -> Result<Vec<f64>> {
         let (size, inverse) = (residual.len(), self.preconditioner(residual.len(), run)?);
-        let dot = |a: &[f64], b: &[f64]| vectorized!(simd => oxsvm_simd::dot(simd, a, b));
+        let dot = |a: &[f64], b: &[f64]| vectorized!(|simd| oxsvm_simd::dot(simd, a, b));
         let (mut direction, mut search, mut product) =
             (vec![0.0; size], vec![0.0; size], vec![0.0; size]);
         let (mut first, mut last) = (None, f64::INFINITY);

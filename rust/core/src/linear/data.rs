@@ -1,9 +1,9 @@
 //! The training matrix: borrowed if it can be, otherwise copied once into a form that suits.
 //!
 //! Columns that share a huge offset are nearly parallel to each other and to the intercept, which
-//! costs a solver most of its digits. A free intercept absorbs their centre. Otherwise a reflection,
-//! which leaves the L2 penalty unchanged, turns their centre onto one axis, and all that remains is
-//! a badly scaled column.
+//! costs a solver most of its digits. A free intercept absorbs their centre. Otherwise a
+//! reflection, which leaves the L2 penalty unchanged, turns their centre onto one axis, and all
+//! that remains is a badly scaled column.
 
 use oxsvm_plugin::{Indices, Layout, Matrix, RowBuffer, Values};
 use oxsvm_simd::SparseRows;

@@ -106,13 +106,17 @@ impl<'a> Design<'a> {
             listed[count] = i;
             count += usize::from(factors.iter().fold(false, |any, &factor| any | (factor != 0.0)));
         }
-        vectorized!(simd => for &i in &listed[..count] {
-            let (row, factors) = (self.row(first + i, &mut buffer), &factors[i * outputs..][..outputs]);
+        vectorized!(|simd| for &i in &listed[..count] {
+            let (row, factors) =
+                (self.row(first + i, &mut buffer), &factors[i * outputs..][..outputs]);
             if let &[factor] = factors {
                 add_row(simd, sums, factor, row);
                 intercepts[0] += bias * factor;
             } else {
-                row.for_each(#[inline(always)] |column, x| add_scaled(simd, &mut sums[column * outputs..], x, factors));
+                row.for_each(
+                    #[inline(always)]
+                    |column, x| add_scaled(simd, &mut sums[column * outputs..], x, factors),
+                );
                 add_scaled(simd, intercepts, bias, factors);
             }
         });

@@ -55,7 +55,8 @@ pub fn solve(design: &Design, loss: &Loss, limits: Limits, run: &Run) -> Result<
         } else {
             gap / objective
         };
-        // Just past the smallest useful C the gap of an empty model is tiny, but it should not be empty.
+        // Just past the smallest useful C the gap of an empty model is tiny, but it should not be
+        // empty.
         let untried = point.report.iterations == 0 && !violators.is_empty() && limits.max_iter > 0;
         if let Some(stop) = limits
             .verdict(&point.report, run)?
@@ -133,7 +134,7 @@ fn duality_gap(
     let steepest = columns.iter().fold(1.0, |most, g| if g.abs() > most { g.abs() } else { most });
     let scaled: Vec<f64> = duals.iter().map(|dual| dual / steepest).collect();
     let measure = loss.measure(0, scores, &scaled);
-    let overlap = vectorized!(simd => oxsvm_simd::dot(simd, weights, slope)) / steepest;
+    let overlap = vectorized!(|simd| oxsvm_simd::dot(simd, weights, slope)) / steepest;
     // An intercept that is too steep counts as if it were off by its own size and 1 more.
     let excess = (intercept.abs() / steepest - intercept_penalty).max(0.0)
         * (2.0 * weights[columns.len()].abs() + 1.0);
@@ -202,7 +203,12 @@ impl Lasso {
         match &mut self.form {
             _ if step == 0.0 => {}
             Form::Hessian(hessian) => {
-                vectorized!(simd => add_scaled(simd, &mut self.slope, -step, &hessian[j * size..][..size]))
+                vectorized!(|simd| add_scaled(
+                    simd,
+                    &mut self.slope,
+                    -step,
+                    &hessian[j * size..][..size]
+                ))
             }
             Form::Columns(starts, entries, moved) => {
                 entries[starts[j]..starts[j + 1]]

@@ -2,8 +2,8 @@
 //!
 //! A row with cost c has a dual variable cα for each output, and the weights at the optimum are
 //! Σ cα x. [`Loss::respond`] is the α that best answers some scores while staying near an anchor,
-//! with stiffness `width`. With width c|x|² that is a step of dual coordinate descent. With a common
-//! width it is minus the slope of a smoothed loss, on which Newton's method works.
+//! with stiffness `width`. With width c|x|² that is a step of dual coordinate descent. With a
+//! common width it is minus the slope of a smoothed loss, on which Newton's method works.
 
 use std::ops::Range;
 
@@ -21,8 +21,8 @@ pub struct Loss {
 pub enum Shape {
     /// The distance from the score to an interval, or its square. Outputs are independent.
     Interval { low: Vec<f64>, high: Vec<f64>, squared: bool },
-    /// Crammer and Singer's: the largest score, with 1 added for wrong classes, less the true one's.
-    /// α is the label's indicator less a point of the simplex.
+    /// Crammer and Singer's: the largest score, with 1 added for wrong classes, less the true
+    /// one's. α is the label's indicator less a point of the simplex.
     Simplex { labels: Vec<u32> },
 }
 
@@ -171,13 +171,19 @@ impl Loss {
         match &self.shape {
             Shape::Interval { low, high, squared } => {
                 let (low, high, squared) = (&low[first..][..len], &high[first..][..len], *squared);
-                vectorized!(_ => for i in 0..len {
+                vectorized!(|_| for i in 0..len {
                     out[i] = pull((low[i], high[i], squared), scores[i], anchors[i], width);
                 });
             }
             Shape::Simplex { labels } => {
-                vectorized!(_ => for (i, out) in out.chunks_exact_mut(k).enumerate() {
-                    project(labels[first / k + i] as usize, &scores[i * k..][..k], &anchors[i * k..][..k], width, out);
+                vectorized!(|_| for (i, out) in out.chunks_exact_mut(k).enumerate() {
+                    project(
+                        labels[first / k + i] as usize,
+                        &scores[i * k..][..k],
+                        &anchors[i * k..][..k],
+                        width,
+                        out,
+                    );
                 })
             }
         }
@@ -192,9 +198,11 @@ impl Loss {
                 let (low, high, squared) = (&low[first..][..len], &high[first..][..len], *squared);
                 let mut parts = [[0.0; 256]; 3];
                 for start in (0..len).step_by(256) {
-                    vectorized!(_ => for i in start..len.min(start + 256) {
-                        let part = assess((low[i], high[i], squared), costs[i], scores[i], duals[i]);
-                        (parts[0][i - start], parts[1][i - start], parts[2][i - start]) = (part.loss, part.gap, part.violation);
+                    vectorized!(|_| for i in start..len.min(start + 256) {
+                        let part =
+                            assess((low[i], high[i], squared), costs[i], scores[i], duals[i]);
+                        (parts[0][i - start], parts[1][i - start], parts[2][i - start]) =
+                            (part.loss, part.gap, part.violation);
                     });
                     for i in 0..(len - start).min(256) {
                         totals[i % 4].add(Measure {

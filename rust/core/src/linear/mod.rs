@@ -1,8 +1,8 @@
 //! Models that are a weight for each column.
 //!
 //! They minimise a penalty on the weights plus a [`loss`] on each row's scores. Each solver is one
-//! file, and all stop on a duality gap, which bounds the objective's error whatever the scale of the
-//! columns.
+//! file, and all stop on a duality gap, which bounds the objective's error whatever the scale of
+//! the columns.
 
 mod coordinate;
 mod curvature;

@@ -118,7 +118,8 @@ impl Newton<'_> {
     /// Σ penalty * a * b.
     fn penalised(&self, a: &[f64], b: &[f64]) -> f64 {
         let split = self.design.width() * self.loss.outputs;
-        vectorized!(simd => dot(simd, &a[..split], b) + self.penalty(split) * dot(simd, &a[split..], &b[split..]))
+        vectorized!(|simd| dot(simd, &a[..split], b)
+            + self.penalty(split) * dot(simd, &a[split..], &b[split..]))
     }
 
     fn iterate(
@@ -193,7 +194,7 @@ impl Newton<'_> {
             else {
                 return Ok(Stop::Stalled);
             };
-            decrement = vectorized!(simd => dot(simd, &slope, &direction));
+            decrement = vectorized!(|simd| dot(simd, &slope, &direction));
             self.design.multiply(&direction, &mut changes, self.run)?;
             length = self.search(&direction, &changes, decrement)?;
             decrement *= length.max(1.0);
@@ -222,7 +223,7 @@ impl Newton<'_> {
     fn slope_gap(&self, slope: &[f64], spread: f64) -> f64 {
         let split = self.design.width() * self.loss.outputs;
         let intercept = |&slope: &f64| self.design.intercept_gap(slope, spread);
-        0.5 * vectorized!(simd => dot(simd, &slope[..split], slope))
+        0.5 * vectorized!(|simd| dot(simd, &slope[..split], slope))
             + slope[split..].iter().map(intercept).sum::<f64>()
     }
 
@@ -320,12 +321,17 @@ impl Newton<'_> {
                 {
                     let (scores, duals) =
                         (&mut scores[..changes.len()], &mut duals[..changes.len()]);
-                    vectorized!(_ => for ((out, score), change) in scores.iter_mut().zip(&self.scores[first..]).zip(changes) {
+                    vectorized!(|_| for ((out, score), change) in
+                        scores.iter_mut().zip(&self.scores[first..]).zip(changes)
+                    {
                         *out = score + length * change;
                     });
                     self.loss.respond(first, scores, &self.anchors[first..], self.width, duals);
-                    fall += vectorized!(simd => {
-                        duals.iter_mut().zip(&self.loss.costs[first..]).for_each(|(dual, cost)| *dual *= cost);
+                    fall += vectorized!(|simd| {
+                        duals
+                            .iter_mut()
+                            .zip(&self.loss.costs[first..])
+                            .for_each(|(dual, cost)| *dual *= cost);
                         dot(simd, duals, changes)
                     });
                 }

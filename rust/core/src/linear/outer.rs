@@ -102,10 +102,13 @@ fn add_dense<T: Real>(
         bytemuck::cast_slice_mut(scratch.scratch(2 * size * count + LINES * stride));
     let (by_row, rest) = scratch.split_at_mut(size * count);
     let (by_column, products) = rest.split_at_mut(size * count);
-    vectorized!(_ => for (bend, line) in bends.iter().zip(by_row.chunks_mut(size)) {
+    vectorized!(|_| for (bend, line) in bends.iter().zip(by_row.chunks_mut(size)) {
         let values = design.row(bend.row as usize, &mut buffer).values;
         match selection {
-            Some(selection) => line.iter_mut().zip(selection.columns).for_each(|(out, &j)| *out = T::of(values[j as usize])),
+            Some(selection) => line
+                .iter_mut()
+                .zip(selection.columns)
+                .for_each(|(out, &j)| *out = T::of(values[j as usize])),
             None => line.iter_mut().zip(values).for_each(|(out, &x)| *out = T::of(x)),
         }
         line[size - 1] = T::of(design.bias());
@@ -113,16 +116,21 @@ fn add_dense<T: Real>(
     let panels = Panels::from_lines(by_row, size).ok_or(Error::Memory("the Hessian"))?;
     transpose((count, size), |i| &by_row[i * size..], by_column, |j| j * count);
     let factors: Vec<T> = bends.iter().map(|bend| T::of(bend.value)).collect();
-    vectorized!(_ => for column in by_column.chunks_mut(count) {
+    vectorized!(|_| for column in by_column.chunks_mut(count) {
         column.iter_mut().zip(&factors).for_each(|(x, &factor)| *x *= factor);
     });
     for first in (0..size).step_by(LINES) {
         let lines: Vec<&[T]> = by_column.chunks(count).skip(first).take(LINES).collect();
         let start = first / 32 * 32;
         panels.dots(&lines, start..size, None, products, stride);
-        vectorized!(_ => for (i, line) in (first..).zip(products.chunks(stride).take(lines.len())) {
-            sums[i * size..][i..size].iter_mut().zip(&line[i - start..]).for_each(|(sum, x)| *sum += x.wide());
-        });
+        vectorized!(
+            |_| for (i, line) in (first..).zip(products.chunks(stride).take(lines.len())) {
+                sums[i * size..][i..size]
+                    .iter_mut()
+                    .zip(&line[i - start..])
+                    .for_each(|(sum, x)| *sum += x.wide());
+            }
+        );
     }
     Ok(())
 }

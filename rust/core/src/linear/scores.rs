@@ -56,19 +56,22 @@ impl<'a> Packed<'a> {
         let (outputs, mut buffer) = (intercepts.len(), RowBuffer::default());
         match &self.form {
             Form::AsGiven if outputs == 1 => {
-                vectorized!(simd => for (i, out) in out.iter_mut().enumerate() {
+                vectorized!(|simd| for (i, out) in out.iter_mut().enumerate() {
                     *out = dot_row(simd, matrix.row(row(i), &mut buffer), values) + intercepts[0];
                 })
             }
             Form::AsGiven => {
-                vectorized!(simd => for (i, out) in out.chunks_exact_mut(outputs).enumerate() {
+                vectorized!(|simd| for (i, out) in out.chunks_exact_mut(outputs).enumerate() {
                     out.copy_from_slice(intercepts);
                     let entries = matrix.row(row(i), &mut buffer);
-                    entries.for_each(#[inline(always)] |j, x| add_scaled(simd, out, x, &values[j * outputs..][..outputs]));
+                    entries.for_each(
+                        #[inline(always)]
+                        |j, x| add_scaled(simd, out, x, &values[j * outputs..][..outputs]),
+                    );
                 })
             }
             Form::ByOutput(lines) => {
-                vectorized!(simd => for (i, out) in out.chunks_exact_mut(outputs).enumerate() {
+                vectorized!(|simd| for (i, out) in out.chunks_exact_mut(outputs).enumerate() {
                     let entries = matrix.row(row(i), &mut buffer);
                     for k in 0..outputs {
                         out[k] = dot_row(simd, entries, &lines[k]) + intercepts[k];
@@ -97,7 +100,8 @@ impl<'a> Packed<'a> {
     }
 }
 
-/// Writes `output` for each row of `matrix`. `classes` matters only if the scores are those of pairs.
+/// Writes `output` for each row of `matrix`. `classes` matters only if the scores are those of
+/// pairs.
 pub fn scores(
     matrix: &Matrix,
     weights: Weights,

@@ -1,4 +1,5 @@
-//! The Newton direction from a system with one unknown a bend, for when bends are fewer than weights.
+//! The Newton direction from a system with one unknown a bend, for when bends are fewer than
+//! weights.
 //!
 //! The Hessian is P + AᵀS⁻¹A, where P is the penalty and a row of A is one bend. By Woodbury's
 //! identity its inverse is P⁻¹ − P⁻¹Aᵀ(S + AP⁻¹Aᵀ)⁻¹AP⁻¹.
@@ -66,7 +67,7 @@ pub fn solve(system: &System, vector: &mut [f64], run: &Run) -> Result<bool> {
 
     vector.chunks_mut(side).for_each(|weights| weights[side - 1] /= system.intercept_penalty);
     let (mut shares, mut buffer) = (vec![0.0; count], RowBuffer::default());
-    vectorized!(simd => for (contrast, share) in contrasts.iter().zip(&mut shares) {
+    vectorized!(|simd| for (contrast, share) in contrasts.iter().zip(&mut shares) {
         let row = design.row(rows[contrast.row] as usize, &mut buffer);
         for (output, sign) in contrast.terms() {
             let weights = &vector[output * side..][..side];
@@ -74,7 +75,7 @@ pub fn solve(system: &System, vector: &mut [f64], run: &Run) -> Result<bool> {
         }
     });
     factor.solve(&mut shares);
-    vectorized!(simd => for (contrast, share) in contrasts.iter().zip(shares) {
+    vectorized!(|simd| for (contrast, share) in contrasts.iter().zip(shares) {
         let row = design.row(rows[contrast.row] as usize, &mut buffer);
         for (output, sign) in contrast.terms() {
             let weights = &mut vector[output * side..][..side];

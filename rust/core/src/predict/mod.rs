@@ -189,10 +189,13 @@ impl Predictor {
                     .map(|row| &tile.line(row)[segment.vectors.start - tile.columns.start..]),
             );
             segment.panels.dots(&lines, 0..others, None, scratch, stride);
-            vectorized!(_ => for (row, found) in tile.rows.clone().zip(scratch.chunks_exact(stride)) {
-                let sums = &mut sums[row * self.sums_per_row() + segment.class * others..][..others];
-                sums.iter_mut().zip(found).for_each(|(sum, found)| *sum += found);
-            });
+            vectorized!(
+                |_| for (row, found) in tile.rows.clone().zip(scratch.chunks_exact(stride)) {
+                    let sums =
+                        &mut sums[row * self.sums_per_row() + segment.class * others..][..others];
+                    sums.iter_mut().zip(found).for_each(|(sum, found)| *sum += found);
+                }
+            );
         }
     }
 

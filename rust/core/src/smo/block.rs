@@ -73,7 +73,7 @@ impl<T: Real> Block<T> {
 
     /// Updates pairs until the gap is at most `target`, or `most` are done.
     pub fn update_pairs(&mut self, target: f64, most: u64, rows: &mut Rows<T>) -> Result<Outcome> {
-        vectorized!(simd => self.iterate(simd, target / self.unit, most, rows))
+        vectorized!(|simd| self.iterate(simd, target / self.unit, most, rows))
     }
 
     #[inline(always)]
@@ -221,7 +221,8 @@ impl<T: Real> Block<T> {
     ) {
         for (group, riser) in risers.iter_mut().enumerate().take(rows.layout.groups.len()) {
             let (mut best, mut lift) = (Best::<T, S>::new(simd), T::of(8.7));
-            // Measured from the last riser, ties do not depend on what all the slopes have in common.
+            // Measured from the last riser, ties do not depend on what all the slopes have in
+            // common.
             if let (Some((i, j, step)), column) = (moved, rows.column(*riser)) {
                 lift -= self.slope[*riser] + (rows.get(j)[column] - rows.get(i)[column]) * step;
             }

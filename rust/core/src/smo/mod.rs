@@ -1,9 +1,9 @@
 //! Block SMO: one solver for every formulation. [`dual`] states the problem.
 //!
-//! Each round picks a few hundred variables ([`schedule`], [`select`]), optimises them on their own kernel block
-//! ([`block`], [`newton`]), and applies the steps of those that moved to the slopes of the samples
-//! still in play ([`active`]). Large problems run in single precision, checked by [`audit`], and
-//! fall back to double precision if that is not enough.
+//! Each round picks a few hundred variables ([`schedule`], [`select`]), optimises them on their own
+//! kernel block ([`block`], [`newton`]), and applies the steps of those that moved to the slopes of
+//! the samples still in play ([`active`]). Large problems run in single precision, checked by
+//! [`audit`], and fall back to double precision if that is not enough.
 
 mod active;
 mod audit;
@@ -204,8 +204,11 @@ fn descend<T: Real>(
 
     let active = Active::new(dual, samples, parts.clone(), &product);
     let cold = parts.iter().all(|&value| value == 0.0);
-    let guess =
-        if cold { &guess_slopes(engine, dual, samples, source, run)? } else { &active.slope };
+    let guess = if cold {
+        &guess_slopes(engine, (dual, settings), samples, source, run)?
+    } else {
+        &active.slope
+    };
     dual.make_feasible(&mut parts, |member| guess[member]);
     let mut descent = Descent::new(active, engine, &mut drift, source, run);
     descent.jump(&parts)?;
@@ -221,19 +224,20 @@ fn descend<T: Real>(
 /// moved back, so a large problem asks a rough solution on a few of its samples.
 fn guess_slopes<T: Real>(
     engine: &mut Engine<T>,
-    dual: &Dual,
+    (dual, settings): (&Dual, &Settings),
     samples: &[u32],
     source: &Source,
     run: &Run,
 ) -> Result<Vec<f64>> {
     let mut product = vec![0.0; samples.len()];
-    if dual.sums[0] == 0.0 || samples.len() <= MEDIUM {
+    let max_updates = samples.len() as u64;
+    if dual.sums[0] == 0.0 || samples.len() <= MEDIUM || settings.max_updates < max_updates {
         return Ok(product);
     }
     let (coarse, members) = dual.thinned(THINNING);
     let few: Vec<u32> = members.into_iter().map(|member| samples[member]).collect();
     let mut state = State::cold(few.len(), T::SINGLE);
-    let rough = Settings { tol: ROUGH_TOL, shrinking: true, max_updates: 10 * few.len() as u64 };
+    let rough = Settings { tol: ROUGH_TOL, shrinking: true, max_updates };
     descend(engine, &mut state, (&coarse, &rough), &few, source, run)?;
     engine.forget();
     source.gram::<T>().add_product::<T>(samples, &state.terms(&few), &mut product, run)?;

@@ -10,14 +10,17 @@ use super::rows::Rows;
 use crate::Result;
 use crate::face::{self, MOST_FREE, Variable};
 
-/// Below this many pair updates SMO is quick anyway, and its path is the same for every way of giving
-/// a kernel, which a Newton step on a singular one is not.
+/// Below this many pair updates SMO is quick anyway, and its path is the same for every way of
+/// giving a kernel, which a Newton step on a singular one is not.
 const FEWEST_UPDATES: f64 = 2000.0;
+
+/// In single precision a step costs this share, and need not keep to any path.
+const SINGLE_SHARE: f64 = 0.4;
 
 /// How many pair updates cost as much as a Newton step. Waiting that long before each step means
 /// that steps which do not help at most double the time.
 pub fn worth_in_updates<T: Real>(free: usize, size: usize) -> u64 {
-    let (free, scale) = (free as f64, if T::SINGLE { 0.4 } else { 1.0 });
+    let (free, scale) = (free as f64, if T::SINGLE { SINGLE_SHARE } else { 1.0 });
     let cycles = free.powi(3) / 24.0 + 30.0 * free * free + 2e4;
     (scale * (cycles / (size as f64 + 100.0)).max(FEWEST_UPDATES).max(4.0 * free)) as u64
 }

@@ -4,6 +4,10 @@ use oxsvm_simd::vectorized;
 
 use super::active::{Active, Place};
 
+/// Once the active samples would fill only this many blocks, this share of a block may be kept.
+const ENDING_BLOCKS: usize = 4;
+const KEPT_AT_END: f64 = 0.8;
+
 /// For each group, the best gain from raising a variable and the least loss from lowering one.
 #[derive(Clone, Copy)]
 pub struct Extremes {
@@ -87,8 +91,10 @@ impl Selector {
                 let (mut best, mut start) = (vec![f64::NEG_INFINITY; buckets], vec![0; buckets]);
                 let chunks =
                     active.slope[..active.len].chunks(buckets).zip(offsets.chunks(buckets));
-                vectorized!(_ => for (index, (slopes, offsets)) in chunks.enumerate() {
-                    for ((best, start), (slope, offset)) in best.iter_mut().zip(&mut start).zip(slopes.iter().zip(offsets)) {
+                vectorized!(|_| for (index, (slopes, offsets)) in chunks.enumerate() {
+                    for ((best, start), (slope, offset)) in
+                        best.iter_mut().zip(&mut start).zip(slopes.iter().zip(offsets))
+                    {
                         let value = sign * (slope + offset);
                         let better = usize::from(value > *best).wrapping_neg();
                         *start = (*start & !better) | ((index * buckets) & better);
@@ -130,12 +136,10 @@ impl Selector {
             take(&mut chosen, place);
         }
         let worst = chosen.len();
-        for &place in self
-            .last
-            .iter()
-            .filter(|&&place| active.is_free(place))
-            .take((size as f64 * self.mix.kept) as usize)
-        {
+        // Near the end, free variables that fit are kept together, so that Newton steps can work.
+        let ending = active.free < size && active.len < ENDING_BLOCKS * size;
+        let room = (size as f64 * if ending { KEPT_AT_END } else { self.mix.kept }) as usize;
+        for &place in self.last.iter().filter(|&&place| active.is_free(place)).take(room) {
             take(&mut chosen, place);
         }
         let kept = chosen.len() - worst;
