@@ -204,3 +204,9 @@ def test_a_hopeless_scale_ends_and_names_the_column():
     X, y = curve(200)
     with pytest.warns(ConvergenceWarning, match="gap of .* column 2"):
         SVR(kernel="poly", gamma=1.0, coef0=1.0).fit(X * [1, 1, 1e7, 1], y)
+
+
+def test_a_vanishing_margin_is_refused_long_before_the_iteration_limit():
+    X, y = blobs(1500, 2, shift=0.8)
+    with pytest.raises(ValueError, match=r"no solution at nu=0\.1"):
+        NuSVC(nu=0.1, max_iter=400_000).fit(X, y)

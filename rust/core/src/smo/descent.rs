@@ -23,6 +23,10 @@ const MOST_KEPT: f64 = 0.8;
 const MOST_NOISE: f64 = 0.05;
 /// A precision whose drift has mattered this often is not enough.
 const MOST_FAILED_AUDITS: usize = 4;
+/// A margin that is known to be below this share of the kernel's scale, and still unresolved after
+/// this many updates a sample, counts as zero. It would stand for a C of ten million or more.
+const LEAST_MARGIN: f64 = 1e-7;
+const UPDATES_TO_FIND_MARGIN: u64 = 50;
 
 pub struct Descent<'a, T> {
     pub active: Active<'a>,
@@ -178,7 +182,7 @@ impl<'a, T: Real> Descent<'a, T> {
                 return Ok(Stop::IterationLimit);
             } else if self.run.out_of_time() {
                 return Ok(Stop::OutOfTime);
-            } else if self.is_stalled(gap, &mut record) {
+            } else if self.is_stalled(gap, &mut record) || self.margin_vanishes(gap) {
                 return Ok(Stop::Stalled);
             }
             if settings.shrinking && self.shrink(gap) {
@@ -210,6 +214,14 @@ impl<'a, T: Real> Descent<'a, T> {
         }
         let noise = f64::EPSILON * self.source.typical_roughness * self.largest;
         gap < noise || record.rounds > 50 + self.active.len / 20
+    }
+
+    /// Whether much work has only pinned the margin closer and closer to zero. The gap is measured
+    /// against the margin, so it would go on to the limit of precision, a thousand times as long.
+    fn margin_vanishes(&self, gap: f64) -> bool {
+        matches!(self.active.dual.unit, Unit::Margin)
+            && self.updates > UPDATES_TO_FIND_MARGIN * self.active.member.len().max(SMALL) as u64
+            && (self.unit()..LEAST_MARGIN * self.source.typical_roughness).contains(&gap)
     }
 
     /// Takes the block's steps, unless they are too large for the precision.
