@@ -221,3 +221,17 @@ def test_coefficients_are_live_and_may_be_sparse():
     with pytest.raises(ValueError, match="do not agree"):
         model.predict(X)
     assert LinearSVR(fit_intercept=False).fit(*curve()).intercept_ == 0.0
+
+
+@pytest.mark.parametrize(("bad", "word"), [(np.nan, "NaN"), (np.inf, "infinity")])
+@pytest.mark.parametrize("store", [np.array, sp.csr_array])
+@pytest.mark.parametrize("classes", [2, 3, 12])
+def test_a_bad_value_is_named_even_where_its_weight_is_zero(classes, store, bad, word):
+    X, y = blobs(classes=classes)
+    X[:, 1] = 0
+    model = LinearSVC().fit(X, y)
+    assert not model.coef_[:, 1].any()
+    X[-1, 1] = bad
+    for fitted in (model, clone(model).fit(X[:-1], y[:-1]).sparsify()):
+        with pytest.raises(ValueError, match=f"Input X contains {word}"):
+            fitted.predict(store(X))

@@ -110,8 +110,9 @@ class LinearSVM(Estimator):
         self._check_fitted()
         if self.n_jobs is not None:
             SHARED["n_jobs"].check(self.n_jobs, "n_jobs", type(self).__name__)
-        X, coef = _matrix.validate(X, self), self.coef_
+        X, coef = _matrix.arrange(X, self), self.coef_
         if type(coef) is not np.ndarray and sp.issparse(coef):
+            _matrix.require_finite(X, self)
             scores: Floats = _matrix.to_dense(X @ _matrix.validate(coef).T) + self.intercept_
             return scores
         weights = np.ascontiguousarray(np.transpose(coef), dtype=np.float64)
@@ -119,10 +120,13 @@ class LinearSVM(Estimator):
         intercepts = np.zeros(weights.shape[1])
         intercepts += self.intercept_
         out = np.empty((X.shape[0], len(intercepts)))
-        control = self.n_jobs, None, None
-        _native.linear_scores(
-            _matrix.to_native(X), (weights, intercepts), ("pairs", 1, None), out, control
-        )
+        model, control = (weights, intercepts), (self.n_jobs, None, None)
+        try:
+            _native.linear_scores(_matrix.to_native(X), model, ("pairs", 1, None), out, control)
+        except ValueError:
+            # A NaN or an infinity in X always reaches a score, so X needs no pass of its own.
+            _matrix.require_finite(X, self)
+            raise
         return out
 
     def __sklearn_tags__(self) -> Any:

@@ -17,7 +17,14 @@ MOST_ROWS_OR_COLUMNS = 2**31 - 1
 
 
 def validate(X: Any, estimator: Any = None, *, reset: bool = False) -> Matrix:
-    """`X` as a finite, contiguous float array or canonical CSR matrix, copied only if need be.
+    """The result of `arrange`, once it is known to be finite."""
+    X = arrange(X, estimator, reset=reset)
+    require_finite(X, estimator)
+    return X
+
+
+def arrange(X: Any, estimator: Any = None, *, reset: bool = False) -> Matrix:
+    """`X` as a contiguous float array or canonical CSR matrix, copied only if need be.
 
     With an `estimator`, its features are recorded if `reset`, and checked otherwise.
     """
@@ -34,12 +41,15 @@ def validate(X: Any, estimator: Any = None, *, reset: bool = False) -> Matrix:
         raise ValueError(f"X may have at most {MOST_ROWS_OR_COLUMNS} rows or columns: {X.shape}.")
     if not sparse and not (X.flags.forc and X.flags.aligned):
         X = np.array(X, order="C")
-    values = _packed(X.data[: X.indptr[-1]]) if sparse else X
+    return X
+
+
+def require_finite(X: Matrix, estimator: Any) -> None:
+    values = X if isinstance(X, np.ndarray) else _packed(X.data[: X.indptr[-1]])
     if not _native.all_finite(values):
         with config_context(assume_finite=False), np.errstate(all="ignore"):
             name = None if estimator is None else type(estimator).__name__
             assert_all_finite(values, estimator_name=name, input_name="X")
-    return X
 
 
 def _is_plain(X: Any, sparse: bool, estimator: Any, reset: bool) -> bool:
