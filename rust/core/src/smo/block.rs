@@ -19,6 +19,9 @@ const BLOCKED: f64 = 1e20;
 /// along flat valleys. Small problems, whose exact answers people compare, never do.
 const OVERSHOOT: f64 = 0.35;
 
+/// Too rarely to cost anything, and often enough that the gap has not shrunk by much.
+const UPDATES_TO_RECENTRE: u64 = 64;
+
 /// Everything is by slot.
 #[derive(Default)]
 pub struct Block<T> {
@@ -28,6 +31,8 @@ pub struct Block<T> {
     /// What one unit of `slope` stands for.
     pub(super) unit: f64,
     pub(super) slope: Aligned<T>,
+    /// What has been taken from each group's slopes since they were loaded.
+    origins: [f64; 2],
     /// Zero, or far below any slope if the variable cannot rise.
     rise: Aligned<T>,
     /// The diagonal, or infinity if the variable cannot fall. Its step would then gain nothing.
@@ -54,7 +59,7 @@ impl<T: Real> Block<T> {
     pub fn load(&mut self, slopes: &[f64], gap: f64) {
         let size = self.variables.len();
         // A power of two scales without rounding.
-        self.unit = gap.log2().ceil().exp2();
+        (self.unit, self.origins) = (gap.log2().ceil().exp2(), [0.0; 2]);
         for values in [&mut self.slope, &mut self.rise, &mut self.stiffness] {
             values.scratch(size);
         }
@@ -108,9 +113,24 @@ impl<T: Real> Block<T> {
             }
             let Some((i, j)) = pair else { unreachable!("a block with no pair is solved") };
             updates += 1;
+            if T::SINGLE && updates % UPDATES_TO_RECENTRE == 0 {
+                self.recentre(rows, risers);
+            }
             rows.require(&[i, j])?;
             let step = T::of(self.move_pair(rows, i, j) / self.unit);
             self.shift_slopes(simd, rows, Some((i, j, step)), &mut risers);
+        }
+    }
+
+    /// Brings the slopes back to about zero, where they have the most digits to tell them apart.
+    #[inline(always)]
+    fn recentre(&mut self, rows: &Rows<T>, risers: [usize; 2]) {
+        for (group, &i) in risers.iter().enumerate().take(rows.layout.groups.len()) {
+            let origin = if self.rise[i] == T::default() { self.slope[i] } else { T::default() };
+            self.origins[group] += origin.wide();
+            for Stretch { slots, .. } in stretches(rows, group) {
+                self.slope[slots.clone()].iter_mut().for_each(|slope| *slope -= origin);
+            }
         }
     }
 
@@ -131,7 +151,8 @@ impl<T: Real> Block<T> {
                     }
                 }
                 let width = (self.slope[i] - lowest.reduce_min()).wide();
-                middles[group] = (self.slope[i].wide() - 0.5 * width) * self.unit;
+                middles[group] =
+                    (self.origins[group] + self.slope[i].wide() - 0.5 * width) * self.unit;
                 gap = gap.max(width);
             }
         }
