@@ -174,7 +174,7 @@ class SearchCV(Estimator):
         """The score of each fold in each cell, and the gap and stop of any fit that fell short."""
         gram, solver = Gram(kernel, samples), folds[0].model
         gram.probe_functions()
-        path = [copy.copy(solver).set_params(**cell)._formulation() for cell in cells]
+        path = [_with(solver, cell)._formulation() for cell in cells]
         models = solver._solve(gram, [fold.training for fold in folds], path, control)
         scores = [
             [self._score(fold, *pair, kernel, samples) for pair in zip(own, cells, strict=True)]
@@ -195,7 +195,7 @@ class SearchCV(Estimator):
         known = np.ascontiguousarray(sign(classes) * fitted["held_out"].reshape(-1, len(fold.y)).T)
         if (score := self._quick_score(fold, known)) is not None:
             return score
-        model = copy.copy(fold.model).set_params(**params)
+        model = _with(fold.model, params)
         model._adopt(fitted, kernel, samples)
         compute = model._evaluate
 
@@ -258,6 +258,13 @@ class SearchCV(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags = self._kind(kernel=self.kernel).__sklearn_tags__().input_tags
         return tags
+
+
+def _with(model: Any, params: dict[str, float]) -> Any:
+    """A shallow copy with other parameters, at a fraction of the cost of `set_params`."""
+    twin = copy.copy(model)
+    vars(twin).update(params)
+    return twin
 
 
 def decide(scores: Floats, output: Output, classes: int, sigmoids: Floats | None = None) -> Floats:

@@ -97,9 +97,9 @@ impl Machine<'_, '_> {
     }
 
     /// Kβ at other samples, good to `tol`.
-    pub fn evaluate(&self, rows: &[u32], tol: f64) -> Result<Vec<f64>> {
+    pub fn evaluate(&mut self, rows: &[u32], tol: f64) -> Result<Vec<f64>> {
         let (Some((weights, shift)), Some(vectors)) = (&self.weights, self.source.linear()) else {
-            return self.solver.evaluate(rows, tol);
+            return self.solver.follow(rows, tol);
         };
         let mut buffer = RowBuffer::default();
         let score = |&row: &u32| {

@@ -60,12 +60,14 @@ pub struct State {
     parts: Vec<f64>,
     drift: Drift,
     single: bool,
+    /// The β at the last call of `follow`, and what that returned.
+    followed: Option<(Vec<f64>, Vec<f64>)>,
 }
 
 impl State {
     fn cold(samples: usize, single: bool) -> Self {
         let (beta, product) = (vec![0.0; samples], vec![0.0; samples]);
-        Self { beta, product, parts: vec![], drift: Drift::default(), single }
+        Self { beta, product, parts: vec![], drift: Drift::default(), single, followed: None }
     }
 
     /// The sample and β of each support vector.
@@ -140,6 +142,30 @@ impl<'a> Solver<'a> {
             true => source.gram::<f32>().add_product::<f32>(rows, &terms, &mut values, run)?,
             false => source.gram::<f64>().add_product::<f64>(rows, &terms, &mut values, run)?,
         }
+        Ok(values)
+    }
+
+    /// [`Self::evaluate`], for `rows` that are the same after every solve. From a table, whose
+    /// rounding is the same each time, it reads only the rows whose β did more than grow with C.
+    pub fn follow(&mut self, rows: &[u32], tol: f64) -> Result<Vec<f64>> {
+        let Self { samples, source, run, state, .. } = self;
+        if rows.is_empty() || source.table().is_none() || !state.single || state.drift.exceeds(tol)
+        {
+            return self.evaluate(rows, tol);
+        }
+        let size = |beta: &[f64]| beta.iter().fold(0.0, |most: f64, beta| most.max(beta.abs()));
+        let (mut terms, mut values) = (state.terms(samples), vec![0.0; rows.len()]);
+        if let Some((last, known)) = state.followed.take().filter(|last| size(&last.0) > 0.0) {
+            let scale = size(&state.beta) / size(&last);
+            let changes = state.beta.iter().zip(last).map(|(beta, last)| beta - scale * last);
+            let changes =
+                Vec::from_iter(samples.iter().copied().zip(changes).filter(|term| term.1 != 0.0));
+            if changes.len() < terms.len() {
+                (terms, values) = (changes, known.iter().map(|value| scale * value).collect());
+            }
+        }
+        source.gram::<f32>().add_product::<f32>(rows, &terms, &mut values, run)?;
+        state.followed = Some((state.beta.clone(), values.clone()));
         Ok(values)
     }
 
