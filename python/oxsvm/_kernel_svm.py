@@ -113,12 +113,18 @@ class KernelSVM(Estimator):
         return samples.T if precomputed and not samples.flags.c_contiguous else samples
 
     def _solve(
-        self, gram: Gram, sets: list[TrainingSet], path: list[Formulation], control: Any
+        self,
+        gram: Gram,
+        sets: list[TrainingSet],
+        path: list[Formulation],
+        control: Any,
+        scratch: _native.Scratch | None = None,
     ) -> list[list[dict[str, Any]]]:
         most = min(int(self.max_iter), 2**63) if self.max_iter >= 0 else 2**63
         cache_bytes = min(float(self.cache_size), 1e9) * 2**20
         options = self.tol, bool(self.shrinking), most, cache_bytes, self._calibration_seed()
-        return _native.fit(gram.own(centred=self._sums_to_zero), sets, path, options, control)
+        kernel = gram.own(centred=self._sums_to_zero)
+        return _native.fit(kernel, sets, path, options, scratch or _native.Scratch(), control)
 
     def _start_from(self, previous: dict[str, Any]) -> tuple[Numbers, Numbers, Floats] | None:
         """The last solution, if there is one with the same classes."""

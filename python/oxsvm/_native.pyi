@@ -22,6 +22,7 @@ __all__ = [
     "Plugin",
     "Predictor",
     "Prepared",
+    "Scratch",
     "__version__",
     "all_finite",
     "bundled",
@@ -38,6 +39,10 @@ __all__ = [
 __version__: str
 simd_level: str
 bundled: ModuleType
+
+@final
+class Scratch:
+    def __new__(cls) -> Self: ...
 
 @final
 class Plugin:
@@ -83,6 +88,7 @@ def fit(
     sets: Sequence[object],
     path: Sequence[object],
     options: tuple[float, bool, int, float, int | None],
+    scratch: Scratch,
     control: _Control,
 ) -> list[list[dict[str, Any]]]: ...
 def decide(scores: _Floats, output: _Output, out: _Floats) -> None: ...

@@ -150,9 +150,10 @@ class SearchCV(Estimator):
                 )
                 results = Parallel(n_jobs=self.n_jobs or -1)(tasks)
             else:
+                scratch = _native.Scratch()
                 results = [
-                    self._run(kernels[i], cells[i], samples, folds, (self.n_jobs, None, report(i)))
-                    for i in range(len(gammas))
+                    self._run(*job, samples, folds, (self.n_jobs, None, report(i)), scratch)
+                    for i, job in enumerate(zip(kernels, cells, strict=True))
                 ]
         found = np.concatenate([result[0] for result in results]).reshape(
             len(gammas), len(folds), -1
@@ -170,12 +171,13 @@ class SearchCV(Estimator):
         samples: Any,
         folds: list[Fold],
         control: Any,
+        scratch: _native.Scratch | None = None,
     ) -> tuple[Floats, list[tuple[float, str]]]:
         """The score of each fold in each cell, and the gap and stop of any fit that fell short."""
         gram, solver = Gram(kernel, samples), folds[0].model
         gram.probe_functions()
         path = [_with(solver, cell)._formulation() for cell in cells]
-        models = solver._solve(gram, [fold.training for fold in folds], path, control)
+        models = solver._solve(gram, [fold.training for fold in folds], path, control, scratch)
         scores = [
             [self._score(fold, *pair, kernel, samples) for pair in zip(own, cells, strict=True)]
             for fold, own in zip(folds, models, strict=True)

@@ -72,6 +72,19 @@ impl FormulationArg {
     }
 }
 
+/// Memory for a series of fits to share.
+#[pyclass(module = "oxsvm._native")]
+#[derive(Default)]
+pub struct Scratch(oxsvm_core::fit::Scratch);
+
+#[pymethods]
+impl Scratch {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+}
+
 /// `options` is tol, shrinking, the most pair updates, the cache's bytes, and the seed for Platt
 /// scaling if that is wanted.
 #[pyfunction]
@@ -81,6 +94,7 @@ pub fn fit<'py>(
     sets: Vec<TrainingSetArg>,
     path: Vec<FormulationArg>,
     options: (f64, bool, u64, f64, Option<u64>),
+    scratch: &mut Scratch,
     control: Control,
 ) -> PyResult<Vec<Vec<Bound<'py, PyDict>>>> {
     let (tol, shrinking, max_updates, cache_bytes, calibration_seed) = options;
@@ -88,7 +102,9 @@ pub fn fit<'py>(
     let gram = gram.view()?;
     let sets: Vec<_> = sets.iter().map(TrainingSetArg::view).collect::<PyResult<_>>()?;
     let path: Vec<_> = path.iter().map(FormulationArg::get).collect::<PyResult<_>>()?;
-    let fitted = control.run(py, |run| oxsvm_core::fit::fit(&gram, &sets, &path, &options, run))?;
+    let fitted = control.run(py, |run| {
+        oxsvm_core::fit::fit(&gram, &sets, &path, (&options, &mut scratch.0), run)
+    })?;
     fitted
         .into_iter()
         .map(|models| models.into_iter().map(|model| to_dict(py, model)).collect())

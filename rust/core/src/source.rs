@@ -107,13 +107,14 @@ impl Demand<'_> {
 }
 
 impl<'a> Source<'a> {
-    /// `storage` receives the table, if there is to be one.
+    /// `storage` receives the table, if there is to be one, and gives up any that it holds.
     pub fn new(
         gram: &'a Gram<'a>,
         demand: &Demand,
         storage: &'a mut Option<Table>,
         run: &Run,
     ) -> Result<Self> {
+        let old = storage.take();
         let (count, largest) = (demand.samples.len(), demand.largest_problem);
         let (mut roughness, representable) = prepare(gram)?;
         let probe: Vec<u32> = demand.samples.iter().copied().step_by(count.div_ceil(15)).collect();
@@ -133,7 +134,7 @@ impl<'a> Source<'a> {
             budget -= vectors.keep_double(DOUBLE_SHARE * budget)?;
         }
         if let Some((bytes, single)) = demand.table(gram, cost, single) {
-            *storage = Table::new(gram, demand.samples, single, run)?;
+            *storage = Table::new(gram, demand.samples, single, old, run)?;
             if let Some(table) =
                 storage.as_mut().filter(|_| single && demand.path > 1 && gram.is_rbf())
             {

@@ -27,15 +27,29 @@ enum Square {
 }
 
 impl Table {
-    /// `None` if the time ran out first.
-    pub fn new(gram: &Gram, samples: &[u32], single: bool, run: &Run) -> Result<Option<Self>> {
-        let values = match single {
-            true => fill(gram, samples, run)?.map(Square::Single),
-            false => fill(gram, samples, run)?.map(Square::Double),
+    /// `None` if the time ran out first. It takes over the memory of an `old` table of its shape.
+    pub(crate) fn new(
+        gram: &Gram,
+        samples: &[u32],
+        single: bool,
+        old: Option<Self>,
+        run: &Run,
+    ) -> Result<Option<Self>> {
+        let is_single = |old: &Self| old.values::<f32>().is_some();
+        let old = old.filter(|old| old.side == samples.len() && is_single(old) == single);
+        let (side, stride) = (samples.len(), samples.len().next_multiple_of(GRAIN));
+        let mut values = match old {
+            Some(old) => old.values,
+            None if single => Square::Single(aligned(side, stride, "the kernel cache")?),
+            None => Square::Double(aligned(side, stride, "the kernel cache")?),
         };
+        match &mut values {
+            Square::Single(values) => fill(gram, samples, values, run)?,
+            Square::Double(values) => fill(gram, samples, values, run)?,
+        }
         let mut places = vec![0; samples.iter().max().map_or(0, |&last| last as usize + 1)];
         (0..).zip(samples).for_each(|(place, &sample)| places[sample as usize] = place);
-        Ok(values.map(|values| Self { values, side: samples.len(), places }))
+        Ok((!run.out_of_time()).then_some(Self { values, side, places }))
     }
 
     /// Computes the values among `samples` again, in double precision before they are rounded.
@@ -93,9 +107,8 @@ impl Table {
 }
 
 /// Computes one triangle and mirrors it.
-fn fill<T: Real>(gram: &Gram, samples: &[u32], run: &Run) -> Result<Option<Aligned<T>>> {
+fn fill<T: Real>(gram: &Gram, samples: &[u32], table: &mut [T], run: &Run) -> Result<()> {
     let (side, stride) = (samples.len(), samples.len().next_multiple_of(GRAIN));
-    let mut table = aligned::<T>(side, stride, "the kernel cache")?;
     let strip = if let Gram::Function(_) = gram { 4 * STRIP } else { STRIP };
     let cycles = (side * side) as f64 * gram.cost();
     for_each(cycles, table.chunks_mut(strip * stride).enumerate(), |(index, lines)| {
@@ -109,11 +122,7 @@ fn fill<T: Real>(gram: &Gram, samples: &[u32], run: &Run) -> Result<Option<Align
         }
         Ok(())
     })?;
-    if run.out_of_time() {
-        return Ok(None);
-    }
-    mirror(&mut table, stride, 0)?;
-    Ok(Some(table))
+    if run.out_of_time() { Ok(()) } else { mirror(table, stride, 0) }
 }
 
 /// Copies the upper triangle to the lower, in the square whose rows `lines` start at row `first`.

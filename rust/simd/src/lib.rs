@@ -18,7 +18,7 @@ mod transpose;
 pub use fearless_simd::{self, prelude};
 pub use integers::IntegerPanels;
 pub use level::{level, level_name};
-pub use memory::{Aligned, prefetch};
+pub use memory::{Aligned, prefetch, prefetch_beyond};
 pub use real::{Real, Vector, exp2, lanes, load, rough_inverse_root, splat, tanh};
 pub use sets::{LARGEST_SET, SET_SPAN, count_shared};
 pub use slices::{add_line_dots, add_lines, add_scaled, dot, map_in_place};

@@ -72,11 +72,18 @@ fn ask_for_huge_pages(_bytes: &mut [u8]) {
 
 /// Hints that `values` will be read soon.
 #[inline(always)]
-pub fn prefetch<T>(_values: &[T]) {
+pub fn prefetch<T>(values: &[T]) {
+    prefetch_beyond(values, 0);
+}
+
+/// The same for what lies `bytes` further on, which need not be valid memory.
+#[inline(always)]
+pub fn prefetch_beyond<T>(_values: &[T], _bytes: usize) {
     #[cfg(target_arch = "x86_64")]
     for value in _values.iter().step_by((CACHE_LINE / size_of::<T>()).max(1)) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: SSE is part of x86-64, and a prefetch has no effect on program state.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast()) };
+        let address = std::ptr::from_ref(value).cast::<i8>().wrapping_add(_bytes);
+        // SAFETY: SSE is part of x86-64, and a prefetch neither faults nor changes program state.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(address) };
     }
 }

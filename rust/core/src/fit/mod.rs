@@ -17,6 +17,7 @@ use crate::formulation::Formulation;
 use crate::kernel::Gram;
 use crate::run::{Run, lock};
 use crate::source::{Demand, Source};
+use crate::table::Table;
 
 /// The samples of one fit.
 pub struct TrainingSet<'a> {
@@ -39,6 +40,10 @@ pub struct Options {
     pub calibration_seed: Option<u64>,
 }
 
+/// Passes one call's table to the next, since fresh memory costs as much as cheap kernel values.
+#[derive(Default)]
+pub struct Scratch(Option<Table>);
+
 /// (0, 1), (0, 2), ..., (1, 2), ...; a single class is paired with itself.
 pub fn class_pairs(classes: usize) -> impl Iterator<Item = (usize, usize)> {
     let single = (classes == 1).then_some((0, 0));
@@ -50,7 +55,7 @@ pub fn fit(
     gram: &Gram,
     sets: &[TrainingSet],
     path: &[Formulation],
-    options: &Options,
+    (options, scratch): (&Options, &mut Scratch),
     run: &Run,
 ) -> Result<Vec<Vec<Fitted>>> {
     let pairs: Vec<Pair> = sets
@@ -74,8 +79,7 @@ pub fn fit(
     let values: f64 = pairs.iter().map(|pair| (pair.len() as f64).powi(2)).sum();
     let solved =
         run.execute(gram.shareable_cycles(2.0 * values * (path.len() + folds) as f64), || {
-            let mut storage = None;
-            let source = Source::new(gram, &demand, &mut storage, run)?;
+            let source = Source::new(gram, &demand, &mut scratch.0, run)?;
             let shared = Shared { options, source: &source, data: &OnceLock::new(), run };
             // With a table, a problem has no cache to lose by changing threads.
             let turns =

@@ -4,7 +4,9 @@
 //! relative to the level and in units of the gap, so single precision always has digits to spare.
 
 use oxsvm_simd::prelude::*;
-use oxsvm_simd::{Aligned, Real, lanes, load, rough_inverse_root, splat, vectorized};
+use oxsvm_simd::{
+    Aligned, Real, lanes, load, prefetch_beyond, rough_inverse_root, splat, vectorized,
+};
 
 use super::best::Best;
 use super::rows::Rows;
@@ -21,6 +23,9 @@ const OVERSHOOT: f64 = 0.35;
 
 /// Too rarely to cost anything, and often enough that the gap has not shrunk by much.
 const UPDATES_TO_RECENTRE: u64 = 64;
+
+/// Rows come from far out in memory, and the processor's own prefetching stops at each page.
+const READ_AHEAD: usize = 1024;
 
 /// Everything is by slot.
 #[derive(Default)]
@@ -203,6 +208,7 @@ impl<T: Real> Block<T> {
             let own =
                 grains(&self.slope[slots.clone()]).zip(grains(&self.stiffness[slots.clone()]));
             for ((slope, stiffness), row) in own.zip(grains(&row[*offset..])) {
+                prefetch_beyond(row, READ_AHEAD);
                 best.offer(
                     #[inline(always)]
                     |at| {
@@ -258,6 +264,7 @@ impl<T: Real> Block<T> {
                 for ((slope, rise), (raised, lowered)) in
                     own.zip(grains(raised).zip(grains(lowered)))
                 {
+                    prefetch_beyond(lowered, READ_AHEAD);
                     best.offer(
                         #[inline(always)]
                         |at| {
