@@ -104,9 +104,9 @@ def test_coefficients_match_scikit_learn(model):
     X, y = data_for(model, 150)
     ours = clone(model).fit(X, y)
     params = {k: v for k, v in model.get_params().items() if k not in ("n_jobs", "max_time")}
-    theirs = getattr(svm, type(model).__name__)(**params | {"tol": 1e-9, "max_iter": 10**7}).fit(
-        X, y
-    )
+    theirs = getattr(svm, type(model).__name__)(
+        **params | {"tol": 1e-9, "max_iter": 10**7, "random_state": 0}
+    ).fit(X, y)
     assert (ours.coef_.shape, ours.intercept_.shape) == (
         theirs.coef_.shape,
         theirs.intercept_.shape,

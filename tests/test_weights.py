@@ -71,6 +71,8 @@ def test_linear_class_weight_is_scikit_learns(multi_class, classes):
         "multi_class": multi_class,
         "tol": 1e-9,
         "max_iter": 10**6,
+        # With some seeds, scikit-learn does not converge.
+        "random_state": 0,
     }
     assert_allclose(
         LinearSVC(**params).fit(X, y).coef_, svm.LinearSVC(**params).fit(X, y).coef_, atol=1e-4

@@ -18,7 +18,7 @@ use crate::run::{Run, Stop};
 
 pub const MOST_LANES: usize = 16;
 /// More weights than this are too many for the near caches, and are worth prefetching.
-const FAR_WEIGHTS: usize = 1 << 20;
+pub const FAR_WEIGHTS: usize = 1 << 20;
 /// The same for the rows' entries.
 const FAR_ENTRIES: usize = 1 << 17;
 /// Scores are expected to move by no more than this share of the worst violation.

@@ -1,8 +1,9 @@
 //! Evaluates linear models.
 
 use oxsvm_plugin::{Matrix, RowBuffer};
-use oxsvm_simd::{Panels, add_scaled, vectorized};
+use oxsvm_simd::{Panels, add_scaled, prefetch, vectorized};
 
+use super::coordinate::FAR_WEIGHTS;
 use super::rows::dot_row;
 use crate::predict::Output;
 use crate::run::{Run, for_each, task_rows};
@@ -64,9 +65,17 @@ impl<'a> Packed<'a> {
                 vectorized!(|simd| for (i, out) in out.chunks_exact_mut(outputs).enumerate() {
                     out.copy_from_slice(intercepts);
                     let entries = matrix.row(row(i), &mut buffer);
+                    let line = |j: usize| &values[j * outputs..][..outputs];
+                    // Asking for all of a row's weights first lets the waits for them overlap.
+                    if values.len() > FAR_WEIGHTS {
+                        entries.for_each(
+                            #[inline(always)]
+                            |j, _| prefetch(line(j)),
+                        );
+                    }
                     entries.for_each(
                         #[inline(always)]
-                        |j, x| add_scaled(simd, out, x, &values[j * outputs..][..outputs]),
+                        |j, x| add_scaled(simd, out, x, line(j)),
                     );
                 })
             }
