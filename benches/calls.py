@@ -1,9 +1,12 @@
-"""Time ordinary calls beside scikit-learn, on inputs that nothing was tuned to, worst ratio first.
+"""Time ordinary calls beside the fastest peer, on inputs outside the jobs, worst ratio first.
 
-Both libraries run in this process, one after the other. Jobs whose file is missing are skipped.
+Each library has a process of its own. Cases whose file is missing are skipped.
 """
 
 import argparse
+import importlib.util
+import json
+import os
 import pickle
 import subprocess
 import sys
@@ -16,15 +19,15 @@ from typing import Any
 
 import data
 import numpy as np
-from sklearn import svm
 from sklearn.datasets import load_digits, load_iris
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 
-import oxsvm
-
 Call = Callable[[], Any]
+MODULES = {"oxsvm": "oxsvm", "sklearn": "sklearn.svm", "intelex": "sklearnex.svm"}
+UNCONVERGED = " (unconverged)"
 ABALONE = data.regression("abalone")
 PHISHING, SMS, R52 = data.table("phishing"), data.tfidf("sms_spam"), data.tfidf("reuters_r52")
 DNA = data.table("dna")
@@ -94,6 +97,9 @@ CASES: dict[str, tuple[data.Loader, int, str, dict[str, Any]]] = {
     "reuters, LinearSVC": (R52, 6500, "LinearSVC", {}),
     "reuters, Crammer-Singer": (R52, 6500, "LinearSVC", {"multi_class": "crammer_singer"}),
     "2 columns": (lambda _: data.checkerboard(6000), 5000, "SVC", {"gamma": 4}),
+    "5 columns": (data.clusters(25_000, 5), 20_000, "SVC", {}),
+    "300 columns": (data.clusters(8000, 300), 6000, "SVC", {}),
+    "2,000 columns": (data.clusters(4000, 2000, 3), 3000, "SVC", {}),
     "100,000 columns": (data.clusters(220, 100_000), 200, "SVC", {}),
     "100,000 columns, LinearSVC": (data.clusters(220, 100_000), 200, "LinearSVC", {}),
 }
@@ -112,54 +118,72 @@ def round_trip(model: Any) -> None:
     pickle.loads(pickle.dumps(model))
 
 
-def timings(folder: Path, words: list[str]) -> Iterator[tuple[str, float, float]]:
-    """The name of each call, our time, and scikit-learn's."""
+def timings(library: str, folder: Path, words: list[str]) -> Iterator[tuple[str, float]]:
+    """The name of each call that the library has, and its time."""
+    module = importlib.import_module(MODULES[library])
     for name, (load, rows, estimator, params) in CASES.items():
-        if words and not any(word in name for word in words):
+        if not hasattr(module, estimator) or (words and not any(word in name for word in words)):
             continue
         try:
             X, y, new, _ = data.split(load(folder), rows) if rows else (*load(folder), [], None)
         except FileNotFoundError:
             continue
-        new = new if np.shape(new)[0] else X
-        models = [getattr(library, estimator)(**params) for library in (oxsvm, svm)]
-        method = "predict_proba" if "probability" in params else "predict"
+        new, model = new if np.shape(new)[0] else X, getattr(module, estimator)(**params)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            times = [seconds(partial(model.fit, X, y)) for model in models]
-        gave_up = any("Liblinear failed" in str(warning.message) for warning in caught)
-        yield f"{name}: fit{' (scikit-learn does not converge)' * gave_up}", times[0], times[1]
-        for what, batch in (("batch", new), ("one row", new[:1])):
-            yield (
-                f"{name}: {what}",
-                *(seconds(partial(getattr(m, method), batch), 0.03) for m in models),
-            )
+            yield f"{name}: fit", seconds(partial(model.fit, X, y))
+            if any(issubclass(warning.category, ConvergenceWarning) for warning in caught):
+                yield f"{name}: fit{UNCONVERGED}", 0.0
+            method = model.predict_proba if "probability" in params else model.predict
+            yield f"{name}: batch", seconds(partial(method, new), 0.03)
+            yield f"{name}: one row", seconds(partial(method, new[:1]), 0.03)
         if name in ("iris", "digits"):
-            yield f"{name}: pickle", *(seconds(partial(round_trip, model)) for model in models)
-    if words:
+            yield f"{name}: pickle", seconds(partial(round_trip, model))
+    if words or library == "intelex":
         return
     for columns in (30, 784):
         X = data.clusters(20_000, columns)(folder)[0]
-        maps = oxsvm.Landmarks(n_components=1000), Nystroem(n_components=1000)
-        yield f"Landmarks, {columns} columns", *(seconds(partial(m.fit_transform, X)) for m in maps)
-    imports = ([sys.executable, "-c", f"import {module}"] for module in ("oxsvm", "sklearn.svm"))
-    yield (
-        "import",
-        *(seconds(partial(subprocess.run, command, check=True), 2) for command in imports),
-    )
+        features = getattr(module, "Landmarks", Nystroem)(n_components=1000)
+        yield f"Landmarks, {columns} columns", seconds(partial(features.fit_transform, X))
+    command = [sys.executable, "-c", f"import {module.__name__}"]
+    yield "import", seconds(partial(subprocess.run, command, check=True), 4)
+
+
+def report(times: dict[str, dict[str, float]]) -> None:
+    def seen(library: str, call: str) -> str:
+        note = UNCONVERGED * (call + UNCONVERGED in times[library])
+        return f"{1e3 * times[library][call]:.3g}{note}"
+
+    rows = []
+    for call, ours in times["oxsvm"].items():
+        if not call.endswith(UNCONVERGED):
+            peers = [library for library in times if library != "oxsvm" and call in times[library]]
+            peer = min(peers, key=lambda library: times[library][call])
+            rows.append((times[peer][call] / ours, times["sklearn"][call] / ours, call, peer))
+    print("| Call | oxsvm, ms | Fastest peer, ms | Ratio | To scikit-learn |\n" + "|---" * 5 + "|")
+    for ratio, plain, call, peer in sorted(rows):
+        cells = [call, seen("oxsvm", call), f"{seen(peer, call)} {peer}"]
+        print(f"| {' | '.join(cells)} | {ratio:.1f} | {plain:.1f} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="time only the cases whose name has one of these")
     parser.add_argument("--data", type=Path, default=Path("data"), help="folder of data files")
+    parser.add_argument("--library", choices=MODULES, help="print one library's times as JSON")
     args = parser.parse_args()
-    warnings.filterwarnings("ignore", module="sklearn")
-    print("| Call | oxsvm, ms | scikit-learn, ms | Ratio |\n|---|---|---|---|")
-    for name, ours, theirs in sorted(
-        timings(args.data, args.words), key=lambda row: row[2] / row[1]
-    ):
-        print(f"| {name} | {1e3 * ours:.3g} | {1e3 * theirs:.3g} | {theirs / ours:.1f} |")
+    if args.library:
+        print(json.dumps(dict(timings(args.library, args.data, args.words))))
+        return
+    times = {}
+    env = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
+    for library, module in MODULES.items():
+        if importlib.util.find_spec(module.partition(".")[0]) is None:
+            print(f"absent: {library}", file=sys.stderr)
+            continue
+        command = [sys.executable, *sys.argv, "--library", library]
+        times[library] = json.loads(subprocess.check_output(command, env=env).splitlines()[-1])
+    report(times)
 
 
 if __name__ == "__main__":

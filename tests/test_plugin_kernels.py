@@ -1,7 +1,7 @@
 """Each bundled kernel against a brute-force reading of its definition."""
 
 from collections import Counter
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 from math import comb
 
 import numpy as np
@@ -185,6 +185,34 @@ def test_a_fit_equals_one_on_the_gram_matrix(kind, name, rows):
     model = kind(kernel=name, tol=2e-5).fit(X, y)
     expected = kind(kernel="precomputed", tol=1e-8).fit(model.kernel_(X), y)
     assert_allclose(scores(model, new), scores(expected, model.kernel_(new, X)), atol=1e-3)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    ("alphabet", "kernel"),
+    [
+        ("ACGT", Kernel("gapped_kmer", length=10, k=6, reverse_complement=True)),
+        ("ACG", Kernel("gapped_kmer", length=5, k=2, reverse_complement=True, normalize=False)),
+        ("ACGT", Kernel("gapped_kmer", length=10, k=6, max_mismatch=2)),
+        ("ACDEFGHIKLMNPQRSTVWY", Kernel("mismatch", k=3, m=1, alphabet_size=20)),
+        ("AB", Kernel("mismatch", k=1, m=0)),
+        ("A", Kernel("mismatch", k=4, m=1, normalize=False)),
+    ],
+)
+def test_a_table_of_windows_scores_as_the_support_vectors_do(alphabet, kernel, classes):
+    rng = np.random.default_rng(0)
+    strings = ["".join(rng.choice(list(alphabet), size)) for size in rng.integers(0, 150, 760)]
+    # Rare symbols have no place in the table, in support vectors or in new strings.
+    strings[::40] = [s[:20] + "NЖ?"[i % 3] + s[20:] for i, s in enumerate(strings[::40])]
+    X, new = np.array(strings[:700], dtype=object), [*strings[700:], "", "xyzzy" * 5]
+    model = SVC(kernel=kernel, C=0.01).fit(X, np.arange(700) % classes)
+    values, ends = kernel(new, X[model.support_]), np.cumsum([0, *model.n_support_])
+    sums = [values[:, a:b] @ model.dual_coef_[:, a:b].T for a, b in pairwise(ends)]
+    pairs = [sums[i][:, j - 1] + sums[j][:, i] for i, j in combinations(range(classes), 2)]
+    found = scores(model, new)
+    expected = np.squeeze(np.transpose(pairs) + model.intercept_)
+    assert_allclose(found, expected, rtol=0, atol=1e-12 * values.max())
+    assert_array_equal(np.concatenate([scores(model, [string]) for string in new]), found)
 
 
 @pytest.mark.parametrize("name", STRING_KERNELS + HISTOGRAM_KERNELS)

@@ -40,9 +40,48 @@ impl Lane for u32 {
 
 type Lanes<L, S> = <L as SimdIntElement>::Native<S>;
 
+/// Strings side by side.
+struct Panel<L: Lane, S: Simd> {
+    symbols: Vec<Lanes<L, S>>,
+    /// 255 where a string has ended, else 0.
+    past_end: Vec<Lanes<L, S>>,
+}
+
+impl<L: Lane, S: Simd> Panel<L, S> {
+    #[inline(always)]
+    fn new(simd: S, strings: &[&[u32]]) -> Self {
+        let (n, mut panel) = (Lanes::<L, S>::LEN, Self { symbols: vec![], past_end: vec![] });
+        let ends = interleave(strings, n, L::from(255), |_| L::from(0));
+        for (line, end) in interleave(strings, n, L::from(0), L::of).chunks(n).zip(ends.chunks(n)) {
+            panel.symbols.push(Lanes::<L, S>::from_slice(simd, line));
+            panel.past_end.push(Lanes::<L, S>::from_slice(simd, end));
+        }
+        panel
+    }
+
+    /// One string in every lane.
+    #[inline(always)]
+    fn repeat(&mut self, simd: S, string: &[u32]) {
+        self.symbols.clear();
+        for &symbol in string {
+            self.symbols.push(Lanes::<L, S>::splat(simd, L::of(symbol)));
+        }
+        self.past_end.resize(string.len(), Lanes::<L, S>::splat(simd, L::from(0)));
+    }
+}
+
+/// Which pairs of strings to compare.
+#[derive(Clone, Copy)]
+pub enum Rows<'a> {
+    /// Each of these with every column, row by row.
+    Block(&'a [&'a [u32]]),
+    /// Each of these with the column of its own number.
+    Diagonal(&'a [&'a [u32]]),
+}
+
 impl Hamming {
-    /// Adds the block to `out`, row by row.
-    pub fn add(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]) {
+    /// Adds the values to `out`.
+    pub fn add(&self, rows: Rows, columns: &[&[u32]], out: &mut [f64]) {
         if columns.iter().all(|string| string.iter().all(|&symbol| symbol < 255)) {
             vectorized!(|simd| self.add_in_lanes::<u8, _>(simd, rows, columns, out));
         } else {
@@ -58,27 +97,26 @@ impl Hamming {
     fn add_in_lanes<L: Lane, S: Simd>(
         &self,
         simd: S,
-        rows: &[&[u32]],
+        rows: Rows,
         columns: &[&[u32]],
         out: &mut [f64],
     ) {
-        let n = Lanes::<L, S>::LEN;
-        for (index, strings) in columns.chunks(n).enumerate() {
-            let (mut symbols, mut past_end) = (Vec::new(), Vec::new());
-            let ends = interleave(strings, n, L::from(255), |_| L::from(0));
-            for (line, end) in
-                interleave(strings, n, L::from(0), L::of).chunks(n).zip(ends.chunks(n))
-            {
-                symbols.push(Lanes::<L, S>::from_slice(simd, line));
-                past_end.push(Lanes::<L, S>::from_slice(simd, end));
-            }
-            if symbols.len() < self.window {
+        let (n, mut left) = (Lanes::<L, S>::LEN, Panel::<L, S>::new(simd, &[]));
+        for (first, strings) in (0..).step_by(n).zip(columns.chunks(n)) {
+            let right = Panel::<L, S>::new(simd, strings);
+            if right.symbols.len() < self.window {
                 continue;
             }
-            for (row, out) in rows.iter().zip(out.chunks_mut(columns.len())) {
-                let tallies = self.tally::<L, S>(simd, row, &symbols, &past_end);
+            for (row, out) in out.chunks_mut(columns.len()).enumerate() {
+                match rows {
+                    Rows::Block(rows) => left.repeat(simd, rows[row]),
+                    Rows::Diagonal(rows) => {
+                        left = Panel::new(simd, &rows[first..][..strings.len()])
+                    }
+                }
+                let tallies = self.tally(simd, &left, &right);
                 for (tallies, weight) in tallies.chunks(n).zip(&self.weights) {
-                    let lanes = out[index * n..][..strings.len()].iter_mut().zip(tallies);
+                    let lanes = out[first..][..strings.len()].iter_mut().zip(tallies);
                     lanes.for_each(|(out, tally)| *out += weight * tally);
                 }
             }
@@ -90,10 +128,10 @@ impl Hamming {
     fn tally<L: Lane, S: Simd>(
         &self,
         simd: S,
-        row: &[u32],
-        symbols: &[Lanes<L, S>],
-        past_end: &[Lanes<L, S>],
+        left: &Panel<L, S>,
+        Panel { symbols, past_end }: &Panel<L, S>,
     ) -> Vec<f64> {
+        let row = &left.symbols[..];
         let (n, window, zero) =
             (Lanes::<L, S>::LEN, self.window, Lanes::<L, S>::splat(simd, L::from(0)));
         let distances = self.weights.len().next_multiple_of(DISTANCES);
@@ -102,12 +140,12 @@ impl Hamming {
         for i in 0..row.len() {
             let matches = &mut diagonals[row.len() - i..][..symbols.len()];
             // A true comparison is −1 in every lane, so subtracting it counts.
-            let entering = Lanes::<L, S>::splat(simd, L::of(row[i]));
+            let entering = row[i];
             let split = if i >= window { window } else { symbols.len() };
             for (count, &symbol) in matches[..split].iter_mut().zip(symbols) {
                 *count -= equal::<L, S>(simd, symbol, entering);
             }
-            let leaving = Lanes::<L, S>::splat(simd, L::of(row[i.saturating_sub(window)]));
+            let leaving = row[i.saturating_sub(window)];
             for ((count, &new), &old) in
                 matches[split..].iter_mut().zip(&symbols[split..]).zip(symbols)
             {
@@ -124,7 +162,7 @@ impl Hamming {
                     count_distances::<L, S>(
                         simd,
                         matches,
-                        past_end,
+                        (left.past_end[i], past_end),
                         window - pass * DISTANCES,
                         recent,
                     );
@@ -152,7 +190,7 @@ fn equal<L: Lane, S: Simd>(simd: S, a: Lanes<L, S>, b: Lanes<L, S>) -> Lanes<L, 
 fn count_distances<L: Lane, S: Simd>(
     simd: S,
     matches: &[Lanes<L, S>],
-    past_end: &[Lanes<L, S>],
+    (row_ended, past_end): (Lanes<L, S>, &[Lanes<L, S>]),
     most: usize,
     counts: &mut [u32],
 ) {
@@ -166,7 +204,8 @@ fn count_distances<L: Lane, S: Simd>(
             found[d] -= equal::<L, S>(simd, count | past_end, wanted[d]);
         }
     }
-    for (counts, found) in counts.chunks_exact_mut(Lanes::<L, S>::LEN).zip(&found) {
+    for (counts, found) in counts.chunks_exact_mut(Lanes::<L, S>::LEN).zip(found) {
+        let found = found & !row_ended;
         counts.iter_mut().zip(found.as_slice()).for_each(|(count, &found)| *count += found.into());
     }
 }

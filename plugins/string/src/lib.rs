@@ -8,14 +8,16 @@ mod pairwise;
 mod spectrum;
 mod subsequence;
 mod weighted_degree;
+mod window_table;
 mod windows;
 
 use oxsvm_plugin::{Kind, Param};
 use pairwise::Normalised;
 pub use spectrum::Spectrum;
+use windows::Windows;
 
-pub type GappedKmer = Normalised<windows::GappedKmer>;
-pub type Mismatch = Normalised<windows::Mismatch>;
+pub type GappedKmer = Normalised<Windows<windows::GappedKmer>>;
+pub type Mismatch = Normalised<Windows<windows::Mismatch>>;
 pub type Subsequence = Normalised<subsequence::Subsequence>;
 pub type WeightedDegree = Normalised<weighted_degree::WeightedDegree>;
 

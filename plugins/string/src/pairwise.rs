@@ -1,6 +1,8 @@
 //! What the kernels that compare strings directly have in common: storage, panels, normalising.
 
-use oxsvm_plugin::{Input, Kernel, Param, Params, Samples};
+use std::sync::Arc;
+
+use oxsvm_plugin::{Input, Kernel, Param, Params, Samples, Scorer};
 use oxsvm_simd::Real;
 
 use crate::normaliser;
@@ -20,6 +22,13 @@ pub trait Pairwise: Sized + Send + Sync + 'static {
     /// shortest first.
     fn compare<T: Real>(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]);
 
+    /// Writes each string's value with itself over zeros. They come shortest first.
+    fn compare_with_self(&self, strings: &[&[u32]], out: &mut [f64]) {
+        for (&string, out) in strings.iter().zip(out.chunks_mut(1)) {
+            self.compare::<f64>(&[string], &[string], out);
+        }
+    }
+
     /// Cycles for two strings of this length.
     fn cost(&self, length: f64) -> f64;
 
@@ -31,6 +40,20 @@ pub trait Pairwise: Sized + Send + Sync + 'static {
     fn canonical(&self, symbol: u32) -> u32 {
         symbol
     }
+
+    /// A cheaper form of a weighted sum of strings, if one can be made within `cycles`.
+    fn collapse(&self, _terms: &[(&[u32], f64)], _cycles: f64) -> Option<Collapsed> {
+        None
+    }
+}
+
+/// The sum at a string, or `None` if the string must be compared with every term.
+type Sum = Box<dyn Fn(&[u32]) -> Option<f64> + Send + Sync>;
+
+pub struct Collapsed {
+    pub sum: Sum,
+    /// The terms that `sum` lacks.
+    pub left_out: Vec<usize>,
 }
 
 /// Lays `strings` side by side: `lanes` entries for each position up to the longest's end.
@@ -52,7 +75,7 @@ pub fn interleave<T: Copy>(
 }
 
 pub struct Normalised<P> {
-    kernel: P,
+    kernel: Arc<P>,
     normalize: bool,
 }
 
@@ -61,33 +84,52 @@ pub struct Sequences {
     scales: Vec<f64>,
 }
 
-impl<P: Pairwise> Normalised<P> {
-    fn block<T: Real>(
+impl Sequences {
+    fn get(&self, numbers: impl IntoIterator<Item = u32>) -> Vec<&[u32]> {
+        numbers.into_iter().map(|number| &self.strings[number as usize][..]).collect()
+    }
+
+    /// Positions in `numbers`, in panels. One takes as long as its longest string, so like lengths
+    /// go together.
+    fn panels(&self, numbers: &[u32]) -> Vec<Vec<usize>> {
+        let mut order = Vec::from_iter(0..numbers.len());
+        order.sort_by_key(|&j| self.strings[numbers[j] as usize].len());
+        order.chunks(PANEL).map(Vec::from).collect()
+    }
+
+    /// Calls `visit(position in rows, position in columns, value)` on a block.
+    fn compare<T: Real>(
         &self,
-        a: &Sequences,
+        kernel: &impl Pairwise,
         rows: &[u32],
-        b: &Sequences,
-        columns: &[u32],
-        out: &mut [T],
+        (other, columns): (&Self, &[u32]),
+        mut visit: impl FnMut(usize, usize, f64),
     ) {
-        let left: Vec<&[u32]> = rows.iter().map(|&row| &a.strings[row as usize][..]).collect();
-        // A panel takes as long as its longest string, so like lengths go together.
-        let mut order: Vec<usize> = (0..columns.len()).collect();
-        order.sort_by_key(|&j| b.strings[columns[j] as usize].len());
-        for panel in order.chunks(PANEL) {
-            let right: Vec<&[u32]> =
-                panel.iter().map(|&j| &b.strings[columns[j] as usize][..]).collect();
+        let left = self.get(rows.iter().copied());
+        for panel in other.panels(if rows.is_empty() { &[] } else { columns }) {
             let mut values = vec![0.0; rows.len() * panel.len()];
-            self.kernel.compare::<T>(&left, &right, &mut values);
-            for ((line, values), &row) in
-                out.chunks_mut(columns.len()).zip(values.chunks(panel.len())).zip(rows)
-            {
+            kernel.compare::<T>(&left, &other.get(panel.iter().map(|&j| columns[j])), &mut values);
+            for (i, (values, &row)) in values.chunks(panel.len()).zip(rows).enumerate() {
                 for (&j, value) in panel.iter().zip(values) {
-                    line[j] =
-                        T::of(value * (a.scales[row as usize] * b.scales[columns[j] as usize]));
+                    let scale = self.scales[row as usize] * other.scales[columns[j] as usize];
+                    visit(i, j, value * scale);
                 }
             }
         }
+    }
+
+    fn normalise(&mut self, kernel: &impl Pairwise) -> Result<(), String> {
+        for panel in self.panels(&Vec::from_iter(0..self.strings.len() as u32)) {
+            let mut values = vec![0.0; panel.len()];
+            kernel.compare_with_self(&self.get(panel.iter().map(|&i| i as u32)), &mut values);
+            for (i, own) in panel.into_iter().zip(values) {
+                if !own.is_finite() {
+                    return Err(format!("the value for string {i} overflows"));
+                }
+                self.scales[i] = normaliser(own);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -99,29 +141,24 @@ impl<P: Pairwise> Kernel for Normalised<P> {
     type Data = Sequences;
 
     fn new(params: &Params) -> Result<Self, String> {
-        Ok(Self { kernel: P::new(params)?, normalize: params.flag("normalize") })
+        Ok(Self { kernel: Arc::new(P::new(params)?), normalize: params.flag("normalize") })
     }
 
     fn prepare(&self, samples: Samples, _: Option<&Sequences>) -> Result<Sequences, String> {
         let canonical =
             |string: &[u32]| string.iter().map(|&symbol| self.kernel.canonical(symbol)).collect();
         let strings: Vec<Vec<u32>> = samples.strings()?.iter().map(canonical).collect();
-        let scale = |(i, string): (usize, &Vec<u32>)| {
-            let mut own = [f64::from(!self.normalize)];
-            if self.normalize {
-                self.kernel.compare::<f64>(&[string], &[string], &mut own);
-            }
-            own[0]
-                .is_finite()
-                .then(|| normaliser(own[0]))
-                .ok_or(format!("the value for string {i} overflows"))
-        };
-        let scales = strings.iter().enumerate().map(scale).collect::<Result<_, _>>()?;
-        Ok(Sequences { strings, scales })
+        let mut data = Sequences { scales: vec![1.0; strings.len()], strings };
+        if self.normalize {
+            data.normalise(&*self.kernel)?;
+        }
+        Ok(data)
     }
 
     fn fill(&self, a: &Sequences, rows: &[u32], b: &Sequences, columns: &[u32], out: &mut [f64]) {
-        self.block(a, rows, b, columns, out);
+        a.compare::<f64>(&*self.kernel, rows, (b, columns), |i, j, x| {
+            out[i * columns.len() + j] = x
+        });
     }
 
     fn fill_single(
@@ -132,7 +169,9 @@ impl<P: Pairwise> Kernel for Normalised<P> {
         columns: &[u32],
         out: &mut [f32],
     ) {
-        self.block(a, rows, b, columns, out);
+        a.compare::<f32>(&*self.kernel, rows, (b, columns), |i, j, x| {
+            out[i * columns.len() + j] = x as f32
+        });
     }
 
     fn is_psd(&self) -> bool {
@@ -142,5 +181,34 @@ impl<P: Pairwise> Kernel for Normalised<P> {
     fn cost(&self, data: &Sequences) -> f64 {
         let symbols: usize = data.strings.iter().map(Vec::len).sum();
         4.0 + self.kernel.cost(symbols as f64 / data.strings.len().max(1) as f64)
+    }
+
+    fn expand(&self, data: &Sequences, coefficients: &[f64]) -> Option<Scorer<Sequences>> {
+        let scaled = data.strings.iter().zip(&data.scales).zip(coefficients);
+        let terms: Vec<(&[u32], f64)> = scaled
+            .filter(|(_, coefficient)| **coefficient != 0.0)
+            .map(|((string, scale), coefficient)| (&string[..], scale * coefficient))
+            .collect();
+        // No more than the fit spent on these strings.
+        let cycles = (terms.len() as f64).powi(2) * self.cost(data);
+        let Collapsed { sum, left_out } = self.kernel.collapse(&terms, cycles)?;
+        let (strings, scales) = terms.iter().map(|term| (term.0.to_vec(), term.1)).unzip();
+        let (kernel, terms) = (self.kernel.clone(), Sequences { strings, scales });
+        let left_out = Vec::from_iter(left_out.into_iter().map(|term| term as u32));
+        let all = Vec::from_iter(0..terms.strings.len() as u32);
+        Some(Box::new(move |data, rows, out| {
+            let (mut known, mut unknown) = (Vec::new(), Vec::new());
+            for (i, &row) in rows.iter().enumerate() {
+                let found = sum(&data.strings[row as usize]);
+                out[i] = found.unwrap_or(0.0) * data.scales[row as usize];
+                if found.is_some() { &mut known } else { &mut unknown }.push(i);
+            }
+            for (places, columns) in [(known, &left_out), (unknown, &all)] {
+                let rows = Vec::from_iter(places.iter().map(|&i| rows[i]));
+                data.compare::<f64>(&*kernel, &rows, (&terms, columns), |i, _, x| {
+                    out[places[i]] += x
+                });
+            }
+        }))
     }
 }

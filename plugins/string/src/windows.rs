@@ -1,20 +1,107 @@
 //! The mismatch and gapped k-mer kernels, which differ only in how they weigh Hamming distances.
 
+use std::marker::PhantomData;
+
 use oxsvm_plugin::{Kind, Param, Params};
 use oxsvm_simd::Real;
 
 use crate::NORMALIZE;
-use crate::hamming::{Hamming, LONGEST_WINDOW};
-use crate::pairwise::Pairwise;
+use crate::hamming::{Hamming, LONGEST_WINDOW, Rows};
+use crate::pairwise::{Collapsed, Pairwise};
+use crate::window_table::{Alphabet, WindowTable};
+
+/// What sets one such kernel apart.
+pub trait Weighting: Sized + Send + Sync + 'static {
+    const NAME: &'static str;
+    const DOC: &'static str;
+    const PARAMS: &'static [Param];
+
+    fn kernel(params: &Params) -> Result<Windows<Self>, String>;
+}
+
+pub struct Windows<W> {
+    hamming: Hamming,
+    psd: bool,
+    both_strands: bool,
+    weighting: PhantomData<W>,
+}
+
+impl<W> Windows<W> {
+    fn new(window: usize, weights: Vec<f64>, psd: bool, both_strands: bool) -> Self {
+        Self { hamming: Hamming { window, weights }, psd, both_strands, weighting: PhantomData }
+    }
+
+    fn other_strand(&self, string: &[u32]) -> Option<Vec<u32>> {
+        self.both_strands.then(|| string.iter().rev().map(complement).collect())
+    }
+
+    fn add(&self, rows: Rows, columns: &[&[u32]], out: &mut [f64]) {
+        self.hamming.add(rows, columns, out);
+        let strands = Vec::from_iter(columns.iter().filter_map(|string| self.other_strand(string)));
+        self.hamming.add(rows, &Vec::from_iter(strands.iter().map(Vec::as_slice)), out);
+    }
+}
+
+impl<W: Weighting> Pairwise for Windows<W> {
+    const NAME: &str = W::NAME;
+    const DOC: &str = W::DOC;
+    const PARAMS: &[Param] = W::PARAMS;
+
+    fn new(params: &Params) -> Result<Self, String> {
+        W::kernel(params)
+    }
+
+    fn compare<T: Real>(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]) {
+        self.add(Rows::Block(rows), columns, out);
+    }
+
+    fn compare_with_self(&self, strings: &[&[u32]], out: &mut [f64]) {
+        self.add(Rows::Diagonal(strings), strings, out);
+    }
+
+    fn cost(&self, length: f64) -> f64 {
+        self.hamming.cost(length) * if self.both_strands { 2.0 } else { 1.0 }
+    }
+
+    fn is_psd(&self) -> bool {
+        self.psd
+    }
+
+    fn canonical(&self, symbol: u32) -> u32 {
+        match u8::try_from(symbol) {
+            Ok(b'U' | b'u') if self.both_strands => b'T'.into(),
+            Ok(letter) if self.both_strands => letter.to_ascii_uppercase().into(),
+            _ => symbol,
+        }
+    }
+
+    fn collapse(&self, terms: &[(&[u32], f64)], cycles: f64) -> Option<Collapsed> {
+        let strands =
+            |string: &[u32]| [string.to_vec()].into_iter().chain(self.other_strand(string));
+        let all = Vec::from_iter(terms.iter().flat_map(|term| strands(term.0)));
+        let alphabet = Alphabet::new(all.iter().map(Vec::as_slice), self.hamming.window);
+        let (mut held, mut left_out) = (Vec::new(), Vec::new());
+        for (index, &(string, factor)) in terms.iter().enumerate() {
+            match strands(string).all(|strand| alphabet.spells(&strand)) {
+                true => held.extend(strands(string).map(|strand| (strand, factor))),
+                false => left_out.push(index),
+            }
+        }
+        (alphabet.table_cost() <= cycles && 2 * left_out.len() < terms.len()).then(|| {
+            let table = WindowTable::new(&self.hamming, alphabet, &held);
+            Collapsed { sum: Box::new(move |string| table.sum(string)), left_out }
+        })
+    }
+}
 
 fn choose(n: usize, k: usize) -> f64 {
     if k > n { 0.0 } else { (0..k).fold(1.0, |ways, i| ways * (n - i) as f64 / (i + 1) as f64) }
 }
 
 /// Leslie, Eskin, Cohen, Weston and Noble (2004).
-pub struct Mismatch(Hamming);
+pub struct Mismatch;
 
-impl Pairwise for Mismatch {
+impl Weighting for Mismatch {
     const NAME: &str = "mismatch";
     const DOC: &str = "The dot product of counts of k-mers, each counted wherever it occurs with up to m mismatches.";
     const PARAMS: &[Param] = &[
@@ -24,7 +111,7 @@ impl Pairwise for Mismatch {
         NORMALIZE,
     ];
 
-    fn new(params: &Params) -> Result<Self, String> {
+    fn kernel(params: &Params) -> Result<Windows<Self>, String> {
         let k = params.count("k", (1, 64))?;
         let m = params.count("m", (0, k))?;
         let symbols = params.count("alphabet_size", (2, 1 << 21))? as f64;
@@ -48,26 +135,14 @@ impl Pairwise for Mismatch {
             }
             count
         };
-        Ok(Self(Hamming { window: k, weights: (0..=k.min(2 * m)).map(shared).collect() }))
-    }
-
-    fn compare<T: Real>(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]) {
-        self.0.add(rows, columns, out);
-    }
-
-    fn cost(&self, length: f64) -> f64 {
-        self.0.cost(length)
+        Ok(Windows::new(k, (0..=k.min(2 * m)).map(shared).collect(), true, false))
     }
 }
 
 /// Ghandi, Lee, Mohammad-Noori and Beer (2014).
-pub struct GappedKmer {
-    hamming: Hamming,
-    truncated: bool,
-    both_strands: bool,
-}
+pub struct GappedKmer;
 
-impl Pairwise for GappedKmer {
+impl Weighting for GappedKmer {
     const NAME: &str = "gapped_kmer";
     const DOC: &str =
         "Over all pairs of windows with j <= max_mismatch mismatches, the sum of C(length - j, k).";
@@ -89,44 +164,12 @@ impl Pairwise for GappedKmer {
         NORMALIZE,
     ];
 
-    fn new(params: &Params) -> Result<Self, String> {
+    fn kernel(params: &Params) -> Result<Windows<Self>, String> {
         let window = params.count("length", (1, LONGEST_WINDOW))?;
         let k = params.count("k", (1, window))?;
         let most = params.count_or("max_mismatch", (0, window), window)?.min(window - k);
         let weights = (0..=most).map(|distance| choose(window - distance, k)).collect();
-        let both_strands = params.flag("reverse_complement");
-        Ok(Self {
-            hamming: Hamming { window, weights },
-            truncated: most < window - k,
-            both_strands,
-        })
-    }
-
-    fn compare<T: Real>(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]) {
-        self.hamming.add(rows, columns, out);
-        if self.both_strands {
-            let strands: Vec<Vec<u32>> = columns
-                .iter()
-                .map(|string| string.iter().rev().map(complement).collect())
-                .collect();
-            self.hamming.add(rows, &Vec::from_iter(strands.iter().map(Vec::as_slice)), out);
-        }
-    }
-
-    fn cost(&self, length: f64) -> f64 {
-        self.hamming.cost(length) * if self.both_strands { 2.0 } else { 1.0 }
-    }
-
-    fn is_psd(&self) -> bool {
-        !self.truncated
-    }
-
-    fn canonical(&self, symbol: u32) -> u32 {
-        match u8::try_from(symbol) {
-            Ok(b'U' | b'u') if self.both_strands => b'T'.into(),
-            Ok(letter) if self.both_strands => letter.to_ascii_uppercase().into(),
-            _ => symbol,
-        }
+        Ok(Windows::new(window, weights, most == window - k, params.flag("reverse_complement")))
     }
 }
 

@@ -23,6 +23,11 @@ pub(super) fn plugin_span(columns: &Prepared) -> usize {
     ((PLUGIN_CYCLES / columns.cost()).sqrt() as usize).next_multiple_of(16).clamp(16, PLUGIN_SPAN)
 }
 
+/// Rows in a call to a plugin, if each takes `cycles`.
+pub(crate) fn plugin_height(cycles: f64) -> usize {
+    ((PLUGIN_CYCLES / cycles) as usize).clamp(1, 2 * PLUGIN_SPAN)
+}
+
 pub(super) fn sweep_plugin<T: Real>(
     data: &Prepared,
     rows: &[u32],
@@ -31,8 +36,7 @@ pub(super) fn sweep_plugin<T: Real>(
     sink: Sink<T>,
 ) -> Result<()> {
     let width = plugin_span(other);
-    let height = ((PLUGIN_CYCLES / other.cost().max(data.cost())) as usize / width)
-        .clamp(1, 2 * PLUGIN_SPAN);
+    let height = plugin_height(other.cost().max(data.cost()) * width as f64);
     let mut values = Vec::new();
     for columns in spans(samples.len(), width) {
         for span in spans(rows.len(), height) {

@@ -21,6 +21,7 @@ use std::sync::Arc;
 
 pub use cover::{Cover, GRAIN, Stretch};
 pub use external::BlockFunction;
+pub(crate) use external::plugin_height;
 pub use formula::Formula;
 pub use lookup::{Located, Lookup};
 use oxsvm_plugin::Prepared;

@@ -11,7 +11,7 @@ use oxsvm_simd::{Panels, vectorized};
 
 use crate::error::zeros;
 use crate::fit::{Coefficients, class_pairs};
-use crate::kernel::{Columns, Gram, Tile};
+use crate::kernel::{Columns, Gram, Tile, plugin_height};
 use crate::run::{Run, for_each, task_rows};
 use crate::{Error, Result};
 
@@ -128,12 +128,18 @@ impl Predictor {
         let mut scratch = Vec::new();
         match (&self.terms, queries) {
             (Terms::Expanded(pairs), Gram::Plugin(data)) => {
-                for ((i, j), pair) in class_pairs(self.classes).zip(pairs) {
-                    let slots = sums[i * self.others() + j.saturating_sub(1)..]
-                        .iter_mut()
-                        .step_by(self.sums_per_row());
-                    slots.zip(pair.score(data, rows)?).for_each(|(slot, score)| *slot = score);
-                    run.check()?;
+                // A plugin may compare an unusual row with every support vector after all.
+                let height = plugin_height(self.cost * self.columns.count() as f64);
+                for (rows, sums) in
+                    rows.chunks(height).zip(sums.chunks_mut(height * self.sums_per_row()))
+                {
+                    for ((i, j), pair) in class_pairs(self.classes).zip(pairs) {
+                        let slots = sums[i * self.others() + j.saturating_sub(1)..]
+                            .iter_mut()
+                            .step_by(self.sums_per_row());
+                        slots.zip(pair.score(data, rows)?).for_each(|(slot, score)| *slot = score);
+                        run.check()?;
+                    }
                 }
             }
             (Terms::Expanded(_), _) => {
