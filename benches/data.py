@@ -49,15 +49,25 @@ def strings(name: str) -> Loader:
     return load
 
 
-def tfidf(name: str, *, binary: bool = False, **options: Any) -> Loader:
-    """Sublinear TF-IDF of a text file; `binary` sets even classes against odd ones."""
+def tfidf(name: str, **options: Any) -> Loader:
+    """Sublinear TF-IDF of a text file."""
 
     def load(folder: Path) -> Data:
         texts, y = strings(name)(folder)
         X = TfidfVectorizer(sublinear_tf=True, **options).fit_transform(texts)
-        return X.sorted_indices(), y % 2 if binary else y
+        return X.sorted_indices(), y
 
     return load
+
+
+def two_classes(load: Loader) -> Loader:
+    """Even classes against odd ones."""
+
+    def load_two(folder: Path) -> Data:
+        X, y = load(folder)
+        return X, y % 2
+
+    return load_two
 
 
 def pixels(X: np.ndarray) -> np.ndarray:

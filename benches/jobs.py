@@ -14,6 +14,7 @@ from data import (
     strings,
     table,
     tfidf,
+    two_classes,
 )
 from sklearn.preprocessing import scale
 
@@ -84,7 +85,7 @@ GROUPS: dict[str, dict[str, Job]] = {
         "lin_svr": linear(DIAMONDS, 45000, "LinearSVR", intercept_scaling=1.0),
     },
     "linear_more": {
-        "lin_news_binary": linear(tfidf("newsgroups20", binary=True, **BIGRAMS), 14000),
+        "lin_news_binary": linear(two_classes(tfidf("newsgroups20", **BIGRAMS)), 14000),
         "lin_svr_default": linear(DIAMONDS, 45000, "LinearSVR"),
     },
     "plugin": {
@@ -123,6 +124,11 @@ GROUPS: dict[str, dict[str, Job]] = {
             {"C": 10, "gamma": 4},
             ("intelex32", "intelex"),
         ),
+    },
+    "wide": {
+        "wide_dense": Job(clusters(17000, 768), 15000, peers=("intelex32",)),
+        "wide_pixels": Job(two_classes(FASHION), 20000, "SVC", {"C": 10}, ("intelex32",)),
+        "wide_text": Job(two_classes(NEWS), 10000, "SVC", {"C": 10, "gamma": 1}, ("intelex32",)),
     },
     "generated": {
         "clusters": kernel(clusters(15000, 30), 10000, C=10),

@@ -1,6 +1,6 @@
 """Time and memory as rows grow, threads, and the cost of a kernel value: `scale.py [section ...]`.
 
-Each fit in the first section runs in a process of its own, on generated data.
+Each fit whose memory is measured runs in a process of its own. That needs Linux.
 """
 
 import json
@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,16 @@ import oxsvm
 RESULTS = Path(__file__).parent / "results"
 
 
+def megabytes(field: str) -> float:
+    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls one of this file's functions in a new process."""
+    code = f"import json, scale; print(json.dumps(scale.{function.__name__}(*{arguments!r})))"
+    return json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=RESULTS.parent))
+
+
 def one_fit(task: str, rows: int) -> tuple[float, int, float]:
     """Seconds, support vectors, and the whole process's peak megabytes."""
     X, y = checkerboard(rows)
@@ -38,8 +49,7 @@ def one_fit(task: str, rows: int) -> tuple[float, int, float]:
         model = oxsvm.OneClassSVM(nu=0.02, gamma=4)
     start = time.perf_counter()
     model.fit(X, y)
-    peak = re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]
-    return time.perf_counter() - start, len(model.support_), int(peak) / 1024
+    return time.perf_counter() - start, len(model.support_), megabytes("VmHWM")
 
 
 def rows() -> None:
@@ -47,11 +57,28 @@ def rows() -> None:
     print("|---" * 6 + "|")
     for task in ("classification", "regression", "one-class"):
         for count in (10_000, 100_000, 1_000_000):
-            code = f"import json, scale; print(json.dumps(scale.one_fit({task!r}, {count})))"
-            printed = subprocess.check_output([sys.executable, "-c", code], cwd=RESULTS.parent)
-            seconds, vectors, peak = json.loads(printed)
+            seconds, vectors, peak = apart(one_fit, task, count)
             each = 1e9 * seconds / count / vectors
             print(f"| {task} | {count:,} | {vectors:,} | {seconds:.3g} | {each:.2f} | {peak:.0f} |")
+
+
+def one_peak(name: str) -> tuple[float, float, float]:
+    """The megabytes of a job's input, of its model, and that the fit adds at its peak."""
+    X, y, _, _ = pickle.loads((RESULTS / f"{name}.pickle").read_bytes())
+    model = build("oxsvm", JOBS[name])
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = megabytes("VmRSS")
+    model.fit(X, y)
+    added = megabytes("VmHWM") - before
+    return len(pickle.dumps(X)) / 2**20, len(pickle.dumps(model)) / 2**20, added
+
+
+def memory() -> None:
+    """Needs the data that `run.py` prepared."""
+    print("| Job | Input, MB | Model, MB | Added by the fit, MB |\n|---|---|---|---|")
+    for name in GROUPS["kernel"] | GROUPS["wide"] | GROUPS["linear"]:
+        if (RESULTS / f"{name}.pickle").exists():
+            print(f"| {name} | {' | '.join(f'{size:.0f}' for size in apart(one_peak, name))} |")
 
 
 def routes() -> None:
@@ -122,7 +149,7 @@ def cluster() -> None:
 
 
 if __name__ == "__main__":
-    for section in (rows, routes, yardsticks, cluster):
+    for section in (rows, memory, routes, yardsticks, cluster):
         if section.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             print(f"\n### {section.__name__}\n")
             section()

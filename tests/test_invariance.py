@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import kernel_matrix
+from reference import kernel_matrix, kkt_gap
 from samples import (
     KERNEL_ESTIMATORS,
     blobs,
@@ -119,6 +119,7 @@ def pixels():
         (SVC(), one_hot),
         (SVC(), lambda: one_hot(classes=7)),
         (SVC(), lambda: documents(400, classes=7)),
+        (SVC(), lambda: documents(1300)),
         (SVC(kernel="linear"), lambda: blobs(400, 30, classes=7)),
         (SVC(kernel="chi2"), lambda: documents(400)),
         (SVC(kernel="intersection"), lambda: documents(400)),
@@ -154,6 +155,34 @@ def test_a_model_of_sets_scores_sets_and_other_rows(kernel, value):
         values = kernel_matrix(new, X[model.support_], kernel, 0.05)
         expected = values @ dense(model.dual_coef_)[0] + model.intercept_
         assert_allclose(scores(model, store(new)), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "sigmoid"])
+def test_a_model_of_documents_scores_common_rare_and_unseen_words(kernel):
+    X, y = documents(1100, 4000)
+    X = sp.hstack([X, sp.csr_array((1100, 37))], format="csr")
+    new = np.vstack([dense(documents(20, 4037, seed=1)[0]), np.zeros(4037), np.full(4037, 0.01)])
+    model = SVC(kernel=kernel, gamma=1.0, C=0.1).fit(X, y)
+    assert len(model.support_) > 520  # more than one panel
+    values = kernel_matrix(new, X[model.support_], kernel)
+    expected = values @ dense(model.dual_coef_)[0] + model.intercept_
+    assert_allclose(scores(model, sp.csr_array(new)), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("cache_size", [200, 4])
+@pytest.mark.parametrize(
+    ("kernel", "data"),
+    [
+        ("rbf", lambda: blobs(2500, 300, shift=1)),
+        ("rbf", lambda: blobs(2500, 300, shift=9)),
+        ("rbf", lambda: documents(4200)),
+        ("linear", lambda: (documents(2400, 2000, 12)[0], np.minimum(np.arange(2400) % 12, 5))),
+    ],
+)
+def test_dear_kernels_reach_the_optimum_from_a_table_or_a_crowded_cache(kernel, data, cache_size):
+    X, y = data()
+    model = SVC(kernel=kernel, cache_size=cache_size).fit(X, y)
+    assert kkt_gap(model, X, y) <= 1.5 * model.tol
 
 
 def test_sets_that_share_more_features_than_a_byte_counts():

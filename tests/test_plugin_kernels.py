@@ -151,6 +151,14 @@ def test_long_strings_and_many_of_them():
     compare(subsequence, many[:3], many, True, k=3, decay=0.5, min_k=None)
 
 
+@pytest.mark.parametrize("strands", [False, True])
+def test_short_windows_of_long_strings_are_counted_exactly(strands):
+    A, B = [*dna(30, 200)[0], "", "ACN" * 30], [*dna(2, 150, seed=1)[0], "AC"]
+    params = {"length": 4, "k": 2, "max_mismatch": None, "reverse_complement": strands}
+    expected = [[gapped_kmer(a, b, **params) for b in B] for a in A]
+    assert_array_equal(Kernel("gapped_kmer", normalize=False, **params)(A, B), expected)
+
+
 @given(st.data(), st.integers(1, 40), st.sampled_from([np.array, sp.csr_array]))
 def test_histograms(data, bins, wrap):
     values = st.just(0.0) | st.floats(1e-6, 50)

@@ -13,6 +13,7 @@ const ENTRY_CYCLES: f64 = 6.0;
 const ABSENT: u8 = u8::MAX;
 
 /// The symbols that a table has room for.
+#[derive(Clone)]
 pub struct Alphabet {
     /// By symbol. Only those below 256 can have one.
     digits: [u8; 256],
@@ -51,7 +52,7 @@ impl Alphabet {
     }
 
     /// The windows of a string that it spells, as numbers.
-    fn windows(&self, string: &[u32]) -> impl Iterator<Item = usize> {
+    pub fn windows(&self, string: &[u32]) -> impl Iterator<Item = usize> {
         let (entries, mut number) = (self.entries(), 0);
         let digit = |symbol: u32| usize::from(self.digits[symbol as usize]);
         let numbers = string.iter().enumerate().map(move |(i, &symbol)| {
@@ -81,8 +82,13 @@ impl WindowTable {
 
     /// `None` if the string has a symbol outside the alphabet.
     pub fn sum(&self, string: &[u32]) -> Option<f64> {
-        let sum = || self.alphabet.windows(string).map(|window| self.weights[window]).sum();
-        self.alphabet.spells(string).then(sum)
+        self.alphabet.spells(string).then(|| self.total(self.alphabet.windows(string)))
+    }
+
+    pub fn total(&self, windows: impl Iterator<Item = usize>) -> f64 {
+        // Several sums in turn hide the latency of the additions.
+        let add = |[a, b, c]: [f64; 3], window: usize| [b, c, a + self.weights[window]];
+        windows.fold([0.0; 3], add).iter().sum()
     }
 }
 

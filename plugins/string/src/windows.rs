@@ -10,6 +10,9 @@ use crate::hamming::{Hamming, LONGEST_WINDOW, Rows};
 use crate::pairwise::{Collapsed, Pairwise};
 use crate::window_table::{Alphabet, WindowTable};
 
+/// Cycles to add one window's weight from a table.
+const LOOKUP_CYCLES: f64 = 1.5;
+
 /// What sets one such kernel apart.
 pub trait Weighting: Sized + Send + Sync + 'static {
     const NAME: &'static str;
@@ -35,6 +38,34 @@ impl<W> Windows<W> {
         self.both_strands.then(|| string.iter().rev().map(complement).collect())
     }
 
+    fn strands(&self, string: &[u32]) -> impl Iterator<Item = Vec<u32>> + use<W> {
+        [string.to_vec()].into_iter().chain(self.other_strand(string))
+    }
+
+    /// Writes a block from a table for each column, if windows are so few that this is faster.
+    fn compare_by_tables(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]) -> bool {
+        let strands = Vec::from_iter(columns.iter().flat_map(|string| self.strands(string)));
+        let all = || rows.iter().copied().chain(strands.iter().map(Vec::as_slice));
+        let alphabet = Alphabet::new(all(), self.hamming.window);
+        let symbols = rows.iter().map(|row| row.len()).sum::<usize>() as f64;
+        let direct = self.hamming.cost(1.0) * symbols * strands.concat().len() as f64;
+        let cycles = (alphabet.table_cost() + LOOKUP_CYCLES * symbols) * columns.len() as f64;
+        if cycles > direct || !all().all(|string| alphabet.spells(string)) {
+            return false;
+        }
+        let windows: Vec<Vec<usize>> =
+            rows.iter().map(|row| alphabet.windows(row).collect()).collect();
+        for (j, column) in columns.iter().enumerate() {
+            let terms = Vec::from_iter(self.strands(column).map(|strand| (strand, 1.0)));
+            let table = WindowTable::new(&self.hamming, alphabet.clone(), &terms);
+            for (windows, out) in windows.iter().zip(out.chunks_mut(columns.len())) {
+                // The weights are whole numbers, so this undoes the table's rounding error.
+                out[j] = table.total(windows.iter().copied()).round();
+            }
+        }
+        true
+    }
+
     fn add(&self, rows: Rows, columns: &[&[u32]], out: &mut [f64]) {
         self.hamming.add(rows, columns, out);
         let strands = Vec::from_iter(columns.iter().filter_map(|string| self.other_strand(string)));
@@ -52,7 +83,9 @@ impl<W: Weighting> Pairwise for Windows<W> {
     }
 
     fn compare<T: Real>(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]) {
-        self.add(Rows::Block(rows), columns, out);
+        if !self.compare_by_tables(rows, columns, out) {
+            self.add(Rows::Block(rows), columns, out);
+        }
     }
 
     fn compare_with_self(&self, strings: &[&[u32]], out: &mut [f64]) {
@@ -76,14 +109,12 @@ impl<W: Weighting> Pairwise for Windows<W> {
     }
 
     fn collapse(&self, terms: &[(&[u32], f64)], cycles: f64) -> Option<Collapsed> {
-        let strands =
-            |string: &[u32]| [string.to_vec()].into_iter().chain(self.other_strand(string));
-        let all = Vec::from_iter(terms.iter().flat_map(|term| strands(term.0)));
+        let all = Vec::from_iter(terms.iter().flat_map(|term| self.strands(term.0)));
         let alphabet = Alphabet::new(all.iter().map(Vec::as_slice), self.hamming.window);
         let (mut held, mut left_out) = (Vec::new(), Vec::new());
         for (index, &(string, factor)) in terms.iter().enumerate() {
-            match strands(string).all(|strand| alphabet.spells(&strand)) {
-                true => held.extend(strands(string).map(|strand| (strand, factor))),
+            match self.strands(string).all(|strand| alphabet.spells(&strand)) {
+                true => held.extend(self.strands(string).map(|strand| (strand, factor))),
                 false => left_out.push(index),
             }
         }

@@ -1,4 +1,7 @@
-//! The rows of a dear kernel against the active samples, most recently used first to stay.
+//! The rows of a dear kernel against the active samples.
+//!
+//! Rows of variables at a bound go first, the oldest first. Free variables take turns, so among
+//! them the newest go, all but the last block's: the oldest are the next to be wanted.
 //!
 //! Storage is cut into bands of columns. Each is a task of its own, and keeps its samples packed.
 
@@ -7,13 +10,18 @@ use oxsvm_simd::{Aligned, Real, add_lines};
 use crate::Result;
 use crate::error::aligned;
 use crate::kernel::{Columns, Gram, Located};
-use crate::run::{Run, for_each};
+use crate::run::{Run, each, for_each};
 
 const ABSENT: u32 = u32::MAX;
 /// Columns in a band.
 const BAND: usize = 512;
+/// Rows in a task that goes through all the bands.
+const TASK_ROWS: usize = 128;
 /// However small `cache_size` is, this many rows are held.
 const FEWEST_ROWS: usize = 16;
+
+/// Whether the sample at a position has a variable within its bounds.
+pub type IsFree<'a> = &'a dyn Fn(u32) -> bool;
 
 #[derive(Default)]
 pub struct RowCache<T> {
@@ -59,28 +67,27 @@ impl<T: Real> RowCache<T> {
 
     /// Keeps the rows and columns of the increasing `positions`, which become 0, 1, 2 and so on.
     pub fn retain(&mut self, positions: &[u32]) {
-        let from: Vec<usize> = positions.iter().map(|&position| self.offset(position)).collect();
         let mut kept: Vec<(u32, u32)> =
             (0..).zip(positions).map(|(new, &old)| (self.slot_of[old as usize], new)).collect();
         kept.retain(|&(slot, _)| slot != ABSENT);
         kept.sort_unstable();
         let total = self.capacity * self.slot_of.len().next_multiple_of(BAND);
-        // Every value moves towards the start: first within the old shape, then band by band.
-        let mut row = vec![T::default(); positions.len()];
+        self.narrow_rows(&kept, positions);
         self.slot_of = vec![ABSENT; positions.len()];
-        for (slot, &(old, position)) in kept.iter().enumerate() {
-            let values = &self.values[old as usize * BAND..];
-            row.iter_mut().zip(&from).for_each(|(out, &offset)| *out = values[offset]);
-            for (band, piece) in self.values.chunks_mut(BAND * self.capacity).zip(row.chunks(BAND))
-            {
-                band[slot * BAND..][..piece.len()].copy_from_slice(piece);
+        let bands = positions.len().div_ceil(BAND).max(1);
+        let capacity = (total / (bands * BAND)).min(positions.len()).max(self.capacity);
+        // Rows close up within each band, and then the bands move apart, the last one first.
+        let tasks = self.values.chunks_mut(BAND * self.capacity).take(bands);
+        each((kept.len() * positions.len()) as f64 / 4.0, tasks, |band| {
+            for (slot, &(old, _)) in kept.iter().enumerate() {
+                band.copy_within(old as usize * BAND..(old as usize + 1) * BAND, slot * BAND);
             }
+        });
+        for (slot, &(old, position)) in kept.iter().enumerate() {
             self.slots[slot] = (position, self.slots[old as usize].1);
             self.slot_of[position as usize] = slot as u32;
         }
         self.slots.truncate(kept.len());
-        let bands = positions.len().div_ceil(BAND).max(1);
-        let capacity = (total / (bands * BAND)).min(positions.len()).max(self.capacity);
         for band in (1..bands).rev() {
             let start = band * BAND * self.capacity;
             self.values.copy_within(start..start + kept.len() * BAND, band * BAND * capacity);
@@ -89,8 +96,38 @@ impl<T: Real> RowCache<T> {
         self.packed.clear();
     }
 
-    /// Gives each position a slot. Returns those that did not have one.
-    fn admit(&mut self, positions: &[u32]) -> Vec<u32> {
+    /// Closes up the columns at `positions`, in the rows whose slots are `kept`.
+    fn narrow_rows(&mut self, kept: &[(u32, u32)], positions: &[u32]) {
+        let bands =
+            self.values.chunks_mut(BAND * self.capacity).take(self.slot_of.len().div_ceil(BAND));
+        let mut tasks = Vec::from_iter((0..self.capacity.div_ceil(TASK_ROWS)).map(|_| Vec::new()));
+        for band in bands {
+            tasks
+                .iter_mut()
+                .zip(band.chunks_mut(TASK_ROWS * BAND))
+                .for_each(|(task, rows)| task.push(rows));
+        }
+        let by_band =
+            Vec::from_iter(positions.chunk_by(|a, b| *a as usize / BAND == *b as usize / BAND));
+        let cycles = (kept.len() * positions.len()) as f64;
+        each(cycles, tasks.into_iter().enumerate(), |(index, mut bands)| {
+            let (slots, mut row) = (kept.iter().map(|kept| kept.0 as usize), Vec::new());
+            for slot in slots.filter(|slot| slot / TASK_ROWS == index) {
+                let start = slot % TASK_ROWS * BAND;
+                row.clear();
+                for columns in &by_band {
+                    let old = &bands[columns[0] as usize / BAND][start..][..BAND];
+                    row.extend(columns.iter().map(|&column| old[column as usize % BAND]));
+                }
+                for (band, piece) in bands.iter_mut().zip(row.chunks(BAND)) {
+                    band[start..][..piece.len()].copy_from_slice(piece);
+                }
+            }
+        });
+    }
+
+    /// Gives a slot to each of a batch of distinct positions. Returns those that did not have one.
+    fn admit(&mut self, positions: &[u32], is_free: IsFree) -> Vec<u32> {
         self.clock += 1;
         let mut missing = Vec::new();
         for &position in positions {
@@ -99,14 +136,25 @@ impl<T: Real> RowCache<T> {
                 slot => self.slots[slot as usize].1 = self.clock,
             }
         }
-        let mut oldest = Vec::new();
+        let mut victims = Vec::new();
         if self.slots.len() + missing.len() > self.capacity {
-            oldest.extend(0..self.slots.len());
-            oldest.sort_by_key(|&slot| std::cmp::Reverse(self.slots[slot].1));
+            victims.extend(0..self.slots.len());
+            // The first to go come last.
+            victims.sort_by_key(|&slot| {
+                match (self.clock - self.slots[slot].1, self.slots[slot].0) {
+                    (0, _) => (0, 0),
+                    (age, position) if !is_free(position) => (3, age),
+                    (1, _) => (1, 0),
+                    (age, _) => (2, u64::MAX - age),
+                }
+            });
         }
         for &position in &missing {
-            let slot =
-                if self.is_full() { oldest.pop().expect("a batch fits") } else { self.slots.len() };
+            let slot = if self.is_full() {
+                victims.pop().expect("a batch fits")
+            } else {
+                self.slots.len()
+            };
             match self.slots.get_mut(slot) {
                 Some(entry) => {
                     self.slot_of[std::mem::replace(entry, (position, self.clock)).0 as usize] =
@@ -123,9 +171,8 @@ impl<T: Real> RowCache<T> {
         self.slot_of[position as usize] != ABSENT
     }
 
-    /// Makes sure of the rows at the distinct `positions`, of which there are at most a batch.
-    fn load(&mut self, gram: &Gram, samples: &[u32], positions: &[u32], run: &Run) -> Result<()> {
-        let missing = self.admit(positions);
+    /// Computes the rows at the `missing` positions, which have their slots.
+    fn load(&mut self, gram: &Gram, samples: &[u32], missing: &[u32], run: &Run) -> Result<()> {
         if missing.is_empty() {
             return Ok(());
         }
@@ -156,12 +203,13 @@ impl<T: Real> RowCache<T> {
         &mut self,
         gram: &Gram,
         samples: &[u32],
-        terms: &[(u32, f64)],
+        (terms, is_free): (&[(u32, f64)], IsFree),
         out: &mut [f64],
         run: &Run,
     ) -> Result<()> {
         for terms in terms.chunks(self.capacity.min(512)) {
-            self.load(gram, samples, &Vec::from_iter(terms.iter().map(|term| term.0)), run)?;
+            let missing = self.admit(&Vec::from_iter(terms.iter().map(|term| term.0)), is_free);
+            self.load(gram, samples, &missing, run)?;
             let start = |position: u32| self.slot_of[position as usize] as usize * BAND;
             let terms: Vec<(usize, T)> =
                 terms.iter().map(|term| (start(term.0), T::of(term.1))).collect();
@@ -181,11 +229,7 @@ impl<T: Real> RowCache<T> {
 
     /// Writes some columns of a cached row.
     fn read(&self, position: u32, columns: &Located, out: &mut [T]) {
-        columns.read(
-            &self.values[self.slot_of[position as usize] as usize * BAND..],
-            out,
-            |out, x| *out = x,
-        );
+        columns.read(&self.values[self.slot_of[position as usize] as usize * BAND..], out);
     }
 
     /// Writes the square block of `positions`, computing only where neither row is cached.
@@ -211,8 +255,13 @@ impl<T: Real> RowCache<T> {
         let rest: Vec<u32> = missing.iter().map(|&i| samples[positions[i] as usize]).collect();
         let mut fresh = vec![T::default(); rest.len() * rest.len()];
         gram.fill(&rest, &gram.columns(&rest)?, &mut fresh, run)?;
+        // Neighbouring columns are mirrored together, since they share cache lines.
+        for columns in missing.chunks(16) {
+            for &j in &cached {
+                columns.iter().for_each(|&i| out[i * side + j] = out[j * side + i]);
+            }
+        }
         for (&i, fresh) in missing.iter().zip(fresh.chunks(rest.len().max(1))) {
-            cached.iter().for_each(|&j| out[i * side + j] = out[j * side + i]);
             missing.iter().zip(fresh).for_each(|(&j, &value)| out[i * side + j] = value);
         }
         Ok(())

@@ -30,6 +30,10 @@ const MANY_SOLVES: usize = 15;
 const FINEST_SINGLE: f64 = 1e-5;
 /// Rarely do more than this share of a problem's variables move.
 const ROWS_WANTED: f64 = 0.6;
+/// The share of support vectors typically falls as this power of the samples, and each costs this
+/// many rows, counting those of variables that move and come back.
+const SUPPORT_DECAY: f64 = 0.25;
+const ROWS_PER_SUPPORT: f64 = 1.4;
 
 /// The share of `cache_size` that may go to a second copy of the data.
 const DOUBLE_SHARE: f64 = 0.05;
@@ -48,6 +52,10 @@ pub struct Demand<'a> {
     pub solves_per_sample: usize,
     pub cache_bytes: f64,
     pub tol: f64,
+    /// The kernel values in all the problems.
+    pub values: f64,
+    /// The share of support vectors in a typical problem, cut down to [`SMALL`] samples.
+    pub pilot: &'a (dyn Fn(&Source) -> Result<f64> + Sync),
 }
 
 pub struct Source<'a> {
@@ -72,21 +80,36 @@ impl Demand<'_> {
     }
 
     /// The bytes of a table that pays and fits, and whether it is in single precision.
-    fn table(&self, gram: &Gram, cost: f64, single: bool) -> Option<(f64, bool)> {
-        let pays = match self.solves_per_sample {
-            _ if matches!(gram, Gram::Lookup(_)) => false,
-            MANY_SOLVES.. => cost > DEAR_FOR_MANY,
-            // Dense rows are cheap to compute as the support vectors need them.
-            _ if gram.is_dense() => false,
-            1 if matches!(gram, Gram::Vectors(_)) => self.is_medium() && cost > DEAR,
-            _ => cost > DEAR,
-        };
-        let entries = (self.samples.len() as f64).powi(2);
+    fn table(&self, source: &Source, cost: f64) -> Result<Option<(f64, bool)>> {
+        let (gram, entries) = (source.gram, (self.samples.len() as f64).powi(2));
         // A path of solves would check dear single-precision values again and again.
-        let single =
-            single && !(self.path > 1 && cost > DEAR && 8.0 * entries <= 0.9 * self.cache_bytes);
+        let single = source.single
+            && !(self.path > 1 && cost > DEAR && 8.0 * entries <= 0.9 * self.cache_bytes);
         let bytes = entries * if single { 4.0 } else { 8.0 };
-        (pays && bytes <= 0.95 * self.cache_bytes).then_some((bytes, single))
+        let pays = match gram {
+            Gram::Lookup(_) => false,
+            _ if bytes > 0.95 * self.cache_bytes => false,
+            _ if self.solves_per_sample >= MANY_SOLVES => cost > DEAR_FOR_MANY,
+            _ if cost <= DEAR => false,
+            // Sparse rows are slow to compute a few at a time.
+            Gram::Vectors(_)
+                if gram.is_dense() || !(self.is_medium() || self.solves_per_sample > 1) =>
+            {
+                self.values_wanted(source)? > 0.5 * entries
+            }
+            _ => true,
+        };
+        Ok(pays.then_some((bytes, single)))
+    }
+
+    /// How many kernel values would be computed without a table, which takes half of its own.
+    fn values_wanted(&self, source: &Source) -> Result<f64> {
+        if self.largest_problem <= SMALL {
+            return Ok(self.values);
+        }
+        let growth = self.largest_problem as f64 / SMALL as f64;
+        let share = (self.pilot)(source)?;
+        Ok(ROWS_PER_SUPPORT * share * growth.powf(-SUPPORT_DECAY) * self.values)
     }
 
     /// One problem's bytes for its block and for cached rows, out of `budget`.
@@ -116,53 +139,60 @@ impl<'a> Source<'a> {
     ) -> Result<Self> {
         let old = storage.take();
         let (count, largest) = (demand.samples.len(), demand.largest_problem);
-        let (mut roughness, representable) = prepare(gram)?;
+        let (roughness, single) = prepare(gram, count > SMALL && demand.tol >= FINEST_SINGLE)?;
         let probe: Vec<u32> = demand.samples.iter().copied().step_by(count.div_ceil(15)).collect();
         let typical_roughness = typical_roughness(gram, &roughness, &probe, run)?;
-        let single = representable
-            && count > SMALL
-            && demand.tol >= FINEST_SINGLE
-            && (1e-12..1e12).contains(&typical_roughness);
+        let single = single && (1e-12..1e12).contains(&typical_roughness);
         // The linear kernel's products go by way of the weights, and need no values at all.
-        let cost = if gram.linear().is_some() && largest > 4 * SMALL { 0.0 } else { gram.cost() };
+        let by_weights = gram.linear().is_some() && largest > 4 * SMALL;
+        // But many solves each go over their sparse rows many times, and over all the columns.
+        let shared = !gram.is_dense() && demand.solves_per_sample > FEW_SOLVES;
+        let cost = if by_weights && !shared { 0.0 } else { gram.cost() };
 
-        let (mut budget, mut table) = (demand.cache_bytes, None);
+        let mut budget = demand.cache_bytes;
+        let mut source = Self {
+            gram,
+            table: None,
+            single,
+            fetches: false,
+            roughness,
+            typical_roughness,
+            block_bytes: 0,
+            row_bytes: 0,
+            at_once: 1,
+        };
         if let (Gram::Vectors(vectors), true) =
             (gram, single && demand.solves_per_sample > FEW_SOLVES)
         {
             // Each solve's audit reads its support vectors in double precision.
             budget -= vectors.keep_double(DOUBLE_SHARE * budget)?;
         }
-        if let Some((bytes, single)) = demand.table(gram, cost, single) {
+        if let Some((bytes, single)) = demand.table(&source, cost)? {
             *storage = Table::new(gram, demand.samples, single, old, run)?;
             if let Some(table) =
                 storage.as_mut().filter(|_| single && demand.path > 1 && gram.is_rbf())
             {
                 // Only two far samples that are near each other lose many digits. Mending those
                 // values once is cheaper than working around them for every C.
-                let is_far = |&sample: &u32| roughness[sample as usize] > FAR;
+                let is_far = |&sample: &u32| source.roughness[sample as usize] > FAR;
                 table.refine(gram, demand.samples.iter().copied().filter(is_far).collect(), run)?;
-                roughness.iter_mut().for_each(|roughness| *roughness = roughness.min(FAR));
+                source.roughness.iter_mut().for_each(|roughness| *roughness = roughness.min(FAR));
             }
-            table = storage.as_ref().map(|table| (table.gram(), table));
+            source.table = storage.as_ref().map(|table| (table.gram(), table));
             budget -= bytes;
         }
-        let tabulated = table.is_some() || matches!(gram, Gram::Lookup(_));
+        let tabulated = source.table.is_some() || matches!(gram, Gram::Lookup(_));
         let narrow = gram.is_dense() && cost > 0.0 && 64.0 * cost * (largest as f64) < NEAR_BYTES;
         let fetches = demand.is_medium() && (tabulated || narrow);
         let cached =
             !tabulated && !fetches && cost > DEAR && largest > SMALL && gram.linear().is_none();
         let (block_bytes, row_bytes) = demand.shares(budget, (fetches, cached), single);
         Ok(Self {
-            gram,
-            table,
-            single,
             fetches,
-            roughness,
-            typical_roughness,
             block_bytes: block_bytes as usize,
             row_bytes: row_bytes as usize,
             at_once: (budget / (block_bytes + row_bytes)) as usize,
+            ..source
         })
     }
 
@@ -194,12 +224,14 @@ impl<'a> Source<'a> {
     }
 }
 
-/// Each sample's roughness, if it is known, and whether single precision can represent the kernel.
-fn prepare(gram: &Gram) -> Result<(Vec<f64>, bool)> {
+/// Each sample's roughness, if it is known, and whether `single` precision is wanted and will do.
+fn prepare(gram: &Gram, single: bool) -> Result<(Vec<f64>, bool)> {
     match gram {
-        Gram::Vectors(vectors) => vectors.prepare(),
-        Gram::Combined(_, parts) => Ok((vec![], prepare(&parts[0])?.1 & prepare(&parts[1])?.1)),
-        _ => Ok((vec![], true)),
+        Gram::Vectors(vectors) => vectors.prepare(single),
+        Gram::Combined(_, parts) => {
+            Ok((vec![], prepare(&parts[1], prepare(&parts[0], single)?.1)?.1))
+        }
+        _ => Ok((vec![], single)),
     }
 }
 

@@ -8,7 +8,9 @@ use crate::run::{Run, for_each};
 
 /// Entry j is summed in lane j mod `LANES` whatever the storage, and zeros add nothing.
 const LANES: usize = 16;
+/// A task has this many rows, unless there are too few to go round.
 const TASK_ROWS: usize = 512;
+const FEWEST_TASKS: usize = 16;
 
 #[inline(always)]
 fn sum_nonzero(row: Row, term: impl Fn(f64) -> f64) -> f64 {
@@ -33,11 +35,12 @@ fn sum_nonzero(row: Row, term: impl Fn(f64) -> f64) -> f64 {
 /// The mean and the variance of all entries pooled, each row counted by its positive weight.
 pub fn pooled_moments(matrix: &Matrix, weights: &[f64], run: &Run) -> Result<(f64, f64)> {
     let (width, cycles) = (matrix.columns as f64, matrix.stored() as f64);
+    let height = matrix.rows.div_ceil(FEWEST_TASKS).clamp(1, TASK_ROWS);
     // The weight, mean and squared deviations of each task's rows.
-    let mut parts = vec![[0.0; 3]; matrix.rows.div_ceil(TASK_ROWS)];
+    let mut parts = vec![[0.0; 3]; matrix.rows.div_ceil(height)];
     let summarise = |(task, part): (usize, &mut [f64; 3])| {
         let mut buffer = RowBuffer::default();
-        let rows = task * TASK_ROWS..matrix.rows.min((task + 1) * TASK_ROWS);
+        let rows = task * height..matrix.rows.min((task + 1) * height);
         vectorized!(|_| for i in rows {
             if weights[i] > 0.0 {
                 let row = matrix.row(i, &mut buffer);

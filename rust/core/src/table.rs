@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use oxsvm_plugin::{Layout, Matrix, Values};
-use oxsvm_simd::{Aligned, Real, transpose};
+use oxsvm_simd::{Aligned, INDEX_SPAN, Real, transpose};
 
 use crate::Result;
 use crate::error::aligned;
@@ -109,7 +109,14 @@ impl Table {
 /// Computes one triangle and mirrors it.
 fn fill<T: Real>(gram: &Gram, samples: &[u32], table: &mut [T], run: &Run) -> Result<()> {
     let (side, stride) = (samples.len(), samples.len().next_multiple_of(GRAIN));
-    let strip = if let Gram::Function(_) = gram { 4 * STRIP } else { STRIP };
+    let strip = match gram {
+        Gram::Function(_) => 4 * STRIP,
+        // An index of sparse columns pays best on many, but threads need strips to share.
+        Gram::Vectors(_) if !gram.is_dense() => {
+            (side / 12).next_multiple_of(STRIP).clamp(STRIP, INDEX_SPAN)
+        }
+        _ => STRIP,
+    };
     let cycles = (side * side) as f64 * gram.cost();
     for_each(cycles, table.chunks_mut(strip * stride).enumerate(), |(index, lines)| {
         let first = index * strip;

@@ -7,6 +7,7 @@
 mod integers;
 mod level;
 mod memory;
+mod postings;
 mod real;
 mod sets;
 mod slices;
@@ -19,6 +20,7 @@ pub use fearless_simd::{self, prelude};
 pub use integers::IntegerPanels;
 pub use level::{level, level_name};
 pub use memory::{Aligned, prefetch, prefetch_beyond};
+pub use postings::{INDEX_SPAN, Postings};
 pub use real::{Real, Vector, exp2, lanes, load, rough_inverse_root, splat, tanh};
 pub use sets::{LARGEST_SET, SET_SPAN, count_shared};
 pub use slices::{add_line_dots, add_lines, add_scaled, dot, map_in_place};

@@ -11,7 +11,7 @@ use crate::{Aligned, Offsets, Real, lanes, load, splat, vectorized};
 /// features the lines are half as long, so that the table stays in the second-level cache.
 const LONG_LINE: usize = 8;
 const SHORT_LINE: usize = 4;
-const MANY_FEATURES: usize = 1500;
+pub const MANY_FEATURES: usize = 1500;
 /// Rows in a tile: few, to leave the first-level cache to the table.
 const HEIGHT: usize = 24;
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use crate::{Aligned, Real, lanes, load, splat, transpose, vectorized};
+use crate::{Aligned, Real, lanes, load, prefetch_beyond, splat, transpose, vectorized};
 
 /// Six rows by two vectors fill AVX2's sixteen registers without a spill.
 pub const TILE_ROWS: usize = 6;
@@ -80,22 +80,28 @@ impl<T: Real> Panels<T> {
         stride: usize,
     ) {
         let (depth, width) = (self.depth, self.width);
+        let stretch = depth.div_ceil(depth.div_ceil(STRETCH).max(1)).max(1);
         let run = match rows.len() {
             ..=TILE_ROWS => vectors.len().max(1).next_multiple_of(width),
-            _ => (RUN_BYTES / size_of::<T>() / depth.max(1) / width).max(1) * width,
+            _ => (RUN_BYTES / size_of::<T>() / stretch / width).max(1) * width,
         };
-        let stretch = depth.div_ceil(depth.div_ceil(STRETCH).max(1)).max(1);
-        vectorized!(|simd| for first in vectors.clone().step_by(run) {
-            let count = run.min(vectors.end - first).next_multiple_of(width);
-            let (panels, skip) =
-                (&self.values[first * depth..][..count * depth], first - vectors.start);
-            for start in (0..depth.max(1)).step_by(stretch) {
+        vectorized!(|simd| for start in (0..depth.max(1)).step_by(stretch) {
+            for first in vectors.clone().step_by(run) {
+                let count = run.min(vectors.end - first).next_multiple_of(width);
+                let (panels, skip) =
+                    (&self.values[first * depth..][..count * depth], first - vectors.start);
                 let mut done = 0;
                 while done < rows.len() {
                     let offsets = offsets
                         .filter(|_| start == 0)
                         .map(|(rows, columns)| (&rows[done..], &columns[skip..]));
                     let entries = start..depth.min(start + stretch);
+                    if depth > STRETCH && rows.len() > TILE_ROWS {
+                        // Each group of rows asks for its share of the next panel's stretch.
+                        let share = |row: usize| (start + entries.len() * row / rows.len()) * width;
+                        let own = &panels[share(done)..share(rows.len().min(done + TILE_ROWS))];
+                        prefetch_beyond(own, size_of_val(panels));
+                    }
                     let strip = Strip {
                         rows: &rows[done..],
                         panels,

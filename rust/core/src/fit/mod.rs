@@ -64,19 +64,22 @@ pub fn fit(
         .collect();
     let samples = samples_by_class(sets);
     let folds = if options.calibration_seed.is_some() { pair::FOLDS } else { 0 };
+    let values: f64 = pairs.iter().map(|pair| (pair.len() as f64).powi(2)).sum();
+    let largest = pairs.iter().max_by_key(|pair| pair.len()).expect("there is a set to fit");
     let demand = Demand {
         samples: &samples,
         problems: pairs.len(),
         path: path.len(),
-        largest_problem: pairs.iter().map(Pair::len).max().unwrap_or(0),
+        largest_problem: largest.len(),
         solves_per_sample: sets.iter().map(|set| (set.classes.len() - 1).max(1)).sum::<usize>()
             * path.len()
             + folds,
         cache_bytes: options.cache_bytes,
         tol: options.tol,
+        values,
+        pilot: &|source| largest.support_share(source, path[0], run),
     };
     // Pair updates cost about as much as the kernel values again.
-    let values: f64 = pairs.iter().map(|pair| (pair.len() as f64).powi(2)).sum();
     let solved =
         run.execute(gram.shareable_cycles(2.0 * values * (path.len() + folds) as f64), || {
             let source = Source::new(gram, &demand, &mut scratch.0, run)?;

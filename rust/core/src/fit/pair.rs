@@ -9,7 +9,7 @@ use crate::linear::Data;
 use crate::probability::Sigmoid;
 use crate::run::{Run, Stop};
 use crate::smo::{Settings, Solver, State, Workspace};
-use crate::source::Source;
+use crate::source::{SMALL, Source};
 use crate::{Error, Result};
 
 /// Folds for Platt scaling.
@@ -78,6 +78,23 @@ impl Pair<'_> {
         };
         let weights = by_sample(self.set.weights);
         (samples, targets, weights)
+    }
+
+    /// The share of support vectors in a rough solution on [`SMALL`] of the samples.
+    pub fn support_share(
+        &self,
+        source: &Source,
+        formulation: Formulation,
+        run: &Run,
+    ) -> Result<f64> {
+        let (samples, targets, weights) = self.members(formulation.classifies());
+        let whole = formulation.dual(&targets, &weights);
+        let (dual, members) = whole.thinned(samples.len().div_ceil(SMALL));
+        let few = Vec::from_iter(members.into_iter().map(|member| samples[member]));
+        let mut workspace = Workspace::default();
+        let mut solver = Solver::new(&few, source, &mut workspace, run);
+        solver.solve(&dual, &Settings::rough(4 * few.len()))?;
+        Ok(solver.state.terms(&few).len() as f64 / few.len() as f64)
     }
 
     /// A model for each of `path`. `index` seeds the folds of Platt scaling.

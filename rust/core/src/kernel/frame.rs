@@ -17,6 +17,8 @@ const SPARSE_ENTRY_COST: f64 = 2.2;
 const SET_ENTRY_COST: f64 = 0.6;
 /// Their fixed cost, in dense entries.
 const SPARSE_OVERHEAD: f64 = 20.0;
+/// Entries that a task converts, at most.
+const TASK_ENTRIES: usize = 1 << 18;
 
 pub(super) struct Frame {
     pub formula: Formula,
@@ -151,8 +153,10 @@ impl Frame {
         }
         out.width = width;
         out.norms.resize(rows.len(), T::default());
-        let tasks =
-            rows.chunks(256).zip(out.dense.chunks_mut(256 * width).zip(out.norms.chunks_mut(256)));
+        let height = (TASK_ENTRIES / width.max(1)).clamp(1, 256);
+        let tasks = rows
+            .chunks(height)
+            .zip(out.dense.chunks_mut(height * width).zip(out.norms.chunks_mut(height)));
         for_each((rows.len() * width) as f64 / 4.0, tasks, |(rows, (lines, norms))| {
             let (mut buffer, scale) = (RowBuffer::default(), self.formula.scale());
             vectorized!(|simd| for (i, line) in

@@ -34,23 +34,23 @@ impl Located {
         Self { runs: (index == each.len()).then_some(runs), each }
     }
 
-    /// Calls `merge(&mut out[i], row[offset i])`.
     #[inline(always)]
-    pub fn read<T, U: Copy>(&self, row: &[U], out: &mut [T], merge: impl Fn(&mut T, U)) {
+    pub fn read<T: Real, U: Real>(&self, row: &[U], out: &mut [T]) {
         let Some(runs) = &self.runs else {
             return out
                 .iter_mut()
                 .zip(&self.each)
-                .for_each(|(out, &offset)| merge(out, row[offset]));
+                .for_each(|(out, &at)| *out = T::of(row[at].wide()));
         };
         for &(index, offset, len) in runs {
-            out[index..][..len].iter_mut().zip(&row[offset..]).for_each(|(out, &x)| merge(out, x));
+            let pairs = out[index..][..len].iter_mut().zip(&row[offset..]);
+            pairs.for_each(|(out, x)| *out = T::of(x.wide()));
         }
     }
 }
 
 impl Lookup<'_> {
-    pub fn place(&self, sample: u32) -> usize {
+    fn place(&self, sample: u32) -> usize {
         self.places.map_or(sample, |places| places[sample as usize]) as usize
     }
 
@@ -67,21 +67,13 @@ impl Lookup<'_> {
         Located::new(samples.iter().map(|&sample| self.offsets(sample).1).collect())
     }
 
-    /// Calls `merge(&mut out[i], K(sample, columns[i]))`.
+    /// Writes some columns of a sample's row.
     #[inline(always)]
-    pub fn read<T>(
-        &self,
-        sample: u32,
-        columns: &Located,
-        out: &mut [T],
-        merge: impl Fn(&mut T, f64),
-    ) {
+    pub fn read<T: Real>(&self, sample: u32, columns: &Located, out: &mut [T]) {
         let start = self.offsets(sample).0;
         match self.matrix.values {
-            Values::Single(values) => {
-                columns.read(&values[start..], out, |out, x| merge(out, x.into()))
-            }
-            Values::Double(values) => columns.read(&values[start..], out, merge),
+            Values::Single(values) => columns.read(&values[start..], out),
+            Values::Double(values) => columns.read(&values[start..], out),
         }
     }
 
@@ -103,7 +95,7 @@ impl Lookup<'_> {
         let mut values = vec![T::default(); 4 * stride];
         for span in spans(rows.len(), 4) {
             for (line, &row) in values.chunks_mut(stride).zip(&rows[span.clone()]) {
-                self.read(row, &places, line, |out, x| *out = T::of(x));
+                self.read(row, &places, line);
             }
             sink(Tile::new(span, 0..samples.len(), &values, stride))?;
         }

@@ -4,19 +4,28 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use oxsvm_simd::{
-    Entries, LARGEST_SET, Multiply, Real, SET_SPAN, count_shared, fold_sparse, sparse_span,
+    Aligned, Entries, INDEX_SPAN, LARGEST_SET, Multiply, Postings, Real, SET_SPAN, count_shared,
+    fold_sparse, sparse_span,
 };
 
 use super::formula::PADDING;
 use super::frame::{Frame, Rows};
-use super::{Sink, Tile, Vectors};
-use crate::Result;
+use super::{Sink, Tile, Vectors, spans};
+use crate::run::map;
+use crate::{Error, Result};
+
+/// Rows in an indexed tile: few, to stay in the first-level cache.
+const INDEX_HEIGHT: usize = 8;
+/// Cycles to index an entry.
+const INDEXING_CYCLES: f64 = 20.0;
 
 pub(super) struct Columns<T> {
     frame: Arc<Frame>,
     rows: Rows<T>,
     /// Whether each is a set that is small enough to count in.
     are_sets: bool,
+    /// One for each panel, or none.
+    indexes: Vec<Postings<T>>,
 }
 
 impl<T: Real> Columns<T> {
@@ -36,11 +45,23 @@ impl<T: Real> Columns<T> {
             }
         }
         rows.norms.resize(samples.len() + PADDING, T::default());
-        Ok(Self { frame, rows, are_sets })
+        let entries = rows.sparse.values.len();
+        let indexed = if !are_sets && Postings::<T>::suit(samples.len(), entries, frame.width) {
+            samples.len()
+        } else {
+            0
+        };
+        let index = |span: Range<usize>| {
+            Postings::new(span.map(|j| rows.sparse.get(j)), frame.width)
+                .ok_or(Error::Memory("packed samples"))
+        };
+        let cycles = INDEXING_CYCLES * entries as f64;
+        let indexes = map(cycles, spans(indexed, INDEX_SPAN), index)?;
+        Ok(Self { frame, rows, are_sets, indexes })
     }
 
     pub fn span(&self) -> usize {
-        sparse_span::<T>(self.frame.width)
+        if self.indexes.is_empty() { sparse_span::<T>(self.frame.width) } else { INDEX_SPAN }
     }
 
     pub fn sweep(&self, source: &Vectors, rows: &[u32], fused: bool, sink: Sink<T>) -> Result<()> {
@@ -82,6 +103,18 @@ impl<T: Real> Columns<T> {
             let entry = T::of(indicator * formula.scale());
             let columns = (packed.count(), |column| packed.get(column).0);
             return count_shared(&sets, columns, (*width, entry * entry), offsets, &mut finish);
+        }
+        if !self.indexes.is_empty() {
+            let mut values = Aligned::zeroed(INDEX_HEIGHT.min(lines.len()) * stride);
+            for (index, columns) in self.indexes.iter().zip(spans(packed.count(), stride)) {
+                for rows in spans(lines.len(), INDEX_HEIGHT) {
+                    let offsets =
+                        offsets.map(|(own, other)| (&own[rows.start..], &other[columns.start..]));
+                    index.dots(&lines[rows.clone()], offsets, &mut values, stride);
+                    finish(rows, columns.clone(), &mut values)?;
+                }
+            }
+            return Ok(());
         }
         let columns = (packed.count(), |column| packed.get(column));
         fold_sparse::<T, Multiply, _>(lines, columns, *width, offsets, &mut finish)

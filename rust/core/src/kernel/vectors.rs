@@ -22,7 +22,7 @@ pub struct Vectors<'a> {
     frame: OnceLock<Arc<Frame>>,
     /// The one packed copy, kept for training. Without it rows are converted as they are swept.
     single: OnceLock<Rows<f32>>,
-    /// The same in double precision, if it is small and will be read often.
+    /// The same in double precision: instead, or as well if it is small and will be read often.
     double: OnceLock<Rows<f64>>,
     /// The packed copy instead, if the values lie on a grid.
     grid: OnceLock<Option<Grid>>,
@@ -74,22 +74,28 @@ impl<'a> Vectors<'a> {
         if let Formula::Rbf { .. } = self.formula {
             return Ok(vec![1.0; samples.len()]);
         }
-        let norms = self.single.get().map_or_else(
-            || self.exact_norms(samples),
-            |rows| Ok(samples.iter().map(|&sample| rows.norms[sample as usize].into()).collect()),
-        )?;
+        let norms = self.norms(samples)?;
         let mut values: Vec<f64> = norms.into_iter().map(|norm| -2.0 * norm).collect();
         vectorized!(|simd| self.formula.apply(simd, &mut values));
         Ok(values)
     }
 
-    fn exact_norms(&self, samples: &[u32]) -> Result<Vec<f64>> {
-        let (mut norms, mut rows) = (Vec::new(), Rows::<f64>::default());
+    /// −½|x|², from the packed copy if there is one.
+    fn norms(&self, samples: &[u32]) -> Result<Vec<f64>> {
+        if let Some(rows) = self.single.get() {
+            return Ok(samples.iter().map(|&sample| rows.norms[sample as usize].into()).collect());
+        }
+        let (mut norms, mut scratch) = (Vec::new(), Rows::<f64>::default());
         for samples in samples.chunks(256) {
-            self.frame().convert(&self.matrix, samples, &mut rows)?;
-            norms.extend_from_slice(&rows.norms);
+            let fetched = self.fetch(self.frame(), samples, &mut scratch)?;
+            norms.extend((0..samples.len()).map(|i| fetched.rows.norms[fetched.place(i)]));
         }
         Ok(norms)
+    }
+
+    fn converted<T: Real>(&self, samples: &[u32]) -> Result<Rows<T>> {
+        let mut rows = Rows::default();
+        self.frame().convert(&self.matrix, samples, &mut rows).map(|()| rows)
     }
 
     pub(super) fn cost(&self) -> f64 {
@@ -100,8 +106,8 @@ impl<'a> Vectors<'a> {
     }
 
     /// Readies the rows for training. Returns each one's [`Formula::roughness`], and whether
-    /// single precision can represent the kernel.
-    pub(crate) fn prepare(&self) -> Result<(Vec<f64>, bool)> {
+    /// single precision is `wanted` and can represent the kernel.
+    pub(crate) fn prepare(&self, wanted: bool) -> Result<(Vec<f64>, bool)> {
         if let Some(grid) = self.grid() {
             // Exact distances leave an RBF value only its own rounding.
             let roughness = |norm: f64| {
@@ -111,31 +117,26 @@ impl<'a> Vectors<'a> {
                     self.formula.roughness(-norm)
                 }
             };
-            return Ok((grid.norms(self.formula).map(roughness).collect(), true));
+            return Ok((grid.norms(self.formula).map(roughness).collect(), wanted));
         }
-        let mut rows = Rows::<f32>::default();
-        self.frame().convert(
-            &self.matrix,
-            &Vec::from_iter(0..self.matrix.rows as u32),
-            &mut rows,
-        )?;
-        let roughness: Vec<f64> =
-            rows.norms.iter().map(|&norm| self.formula.roughness(-f64::from(norm))).collect();
-        let roughest = roughness.iter().fold(0.0, |a: f64, &b| a.max(b));
         let bounded = matches!(self.formula, Formula::Rbf { .. } | Formula::Sigmoid { .. });
-        let fits =
-            if bounded { roughest < ROUGHEST_SINGLE } else { (1e-15..1e15).contains(&roughest) };
-        if fits {
-            let _ = self.single.set(rows);
-            return Ok((roughness, true));
+        let all = Vec::from_iter(0..self.matrix.rows as u32);
+        if wanted {
+            let rows = self.converted::<f32>(&all)?;
+            let roughness: Vec<f64> =
+                rows.norms.iter().map(|&norm| self.formula.roughness(-f64::from(norm))).collect();
+            let roughest = roughness.iter().fold(0.0, |a: f64, &b| a.max(b));
+            if if bounded { roughest < ROUGHEST_SINGLE } else { (1e-15..1e15).contains(&roughest) }
+            {
+                let _ = self.single.set(rows);
+                return Ok((roughness, true));
+            }
         }
+        let _ = self.double.set(self.converted(&all)?);
         // Far rows get exact distances, and tanh saturates.
         let ceiling = if bounded { ROUGHEST_SINGLE } else { f64::INFINITY };
-        let norms = self.exact_norms(&Vec::from_iter(0..self.matrix.rows as u32))?;
-        Ok((
-            norms.into_iter().map(|norm| self.formula.roughness(-norm).min(ceiling)).collect(),
-            false,
-        ))
+        let roughness = |norm: f64| self.formula.roughness(-norm).min(ceiling);
+        Ok((self.norms(&all)?.into_iter().map(roughness).collect(), false))
     }
 
     /// Keeps sparse rows, which are slow to convert, in double precision too if they fit in `room`.
@@ -146,9 +147,7 @@ impl<'a> Vectors<'a> {
         if entries == 0 || bytes > room {
             return Ok(0.0);
         }
-        let (all, mut rows) = (Vec::from_iter(0..self.matrix.rows as u32), Rows::default());
-        self.frame().convert(&self.matrix, &all, &mut rows)?;
-        let _ = self.double.set(rows);
+        let _ = self.double.set(self.converted(&Vec::from_iter(0..self.matrix.rows as u32))?);
         Ok(bytes)
     }
 

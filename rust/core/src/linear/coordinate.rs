@@ -1,30 +1,29 @@
 //! Dual coordinate descent for the L2 penalty (Hsieh and others, 2008).
 //!
-//! Outputs lie side by side in SIMD lanes, so one pass over a row serves up to sixteen. What
-//! happens in a lane never depends on the others. The intercept is tied to its value after the last
-//! epoch by an extra penalty. That lets it be free, and keeps it from damping every step.
+//! Up to sixteen outputs share each pass over a row, in [`Lanes`], and none depends on the others.
+//! The intercept is tied to its value after the last epoch by an extra penalty. That lets it be
+//! free, and keeps it from damping every step.
 
 use oxsvm_plugin::{Row, RowBuffer};
 use oxsvm_simd::prelude::*;
-use oxsvm_simd::{Aligned, Real, vectorized};
+use oxsvm_simd::{Real, vectorized};
 
 use super::design::Design;
+use super::lanes::Lanes;
 use super::loss::{Loss, Measure, Shape, assess, pull};
-use super::rows::{add_row, dot_row};
 use super::{Limits, Point, Report};
 use crate::Result;
-use crate::error::aligned;
 use crate::run::{Run, Stop};
 
 pub const MOST_LANES: usize = 16;
-/// More weights than this are too many for the near caches, and are worth prefetching.
-pub const FAR_WEIGHTS: usize = 1 << 20;
-/// The same for the rows' entries.
+/// Rows with more entries than this in all are worth prefetching.
 const FAR_ENTRIES: usize = 1 << 17;
 /// Scores are expected to move by no more than this share of the worst violation.
 const REST: f64 = 0.2;
 /// The intercept adds at most this share to the curvature of a typical step.
 const LEVERAGE: f64 = 0.05;
+/// The gap is noisy, so its rate is judged over this share of the rival's time.
+const JUDGED: f64 = 0.025;
 /// Single precision is used for gaps no finer than this.
 const FINEST_SINGLE: f64 = 1e-5;
 
@@ -66,8 +65,7 @@ pub fn solve(
 struct Descent<'a, T, const L: usize> {
     design: &'a Design<'a>,
     loss: &'a Loss,
-    /// By block of `L` outputs, then by column.
-    weights: Aligned<T>,
+    weights: Lanes<T, L>,
     intercepts: Vec<f64>,
     /// Σ cα by output.
     sums: Vec<f64>,
@@ -90,7 +88,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         let free = design.intercept_penalty() == 0.0;
         let typical = (squares.iter().sum::<f64>() / squares.len() as f64).max(1e-12);
         Ok(Self {
-            weights: aligned(design.width(), loss.outputs.next_multiple_of(L), "the weights")?,
+            weights: Lanes::zeroed(design.width(), loss.outputs)?,
             intercepts: vec![if free { loss.location().0 } else { 0.0 }; loss.outputs],
             sums: vec![0.0; loss.outputs],
             duals: vec![0.0; loss.costs.len()],
@@ -131,8 +129,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
                 let (earlier, work) = &mut history[problem];
                 *work += 0.5 + batch as f64 * std::mem::replace(&mut awake[problem], share);
                 let needed = *work * (gap / limits.tol).ln() / (*earlier / gap).ln().max(0.0);
-                // The gap is noisy, so its rate is judged over a fair share of the rival's time.
-                let judged = *work >= 0.1 * rival;
+                let judged = *work >= JUDGED * rival;
                 let hopeless =
                     !gap.is_finite() || (judged && needed > rival) || report.iterations > 40;
                 if judged || earlier.is_infinite() {
@@ -168,11 +165,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         let (width, size) = (self.design.width(), outputs.len());
         let mut weights = vec![0.0; (width + 1) * size];
         for (k, output) in outputs.clone().enumerate() {
-            let lane = self.weights[output / L * width * L..][..width * L]
-                .as_chunks::<L>()
-                .0
-                .iter()
-                .map(|line| line[output % L].wide());
+            let lane = self.weights.lane(output);
             weights
                 .chunks_exact_mut(size)
                 .zip(lane.chain([self.intercepts[output]]))
@@ -184,54 +177,13 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
 
     #[inline(always)]
     fn score<S: Simd>(&self, simd: S, row: Row, scores: &mut [f64]) {
-        for (block, scores) in scores.chunks_mut(L).enumerate() {
-            let weights =
-                &self.weights[block * self.design.width() * L..][..self.design.width() * L];
-            if L == 1 {
-                scores[0] = dot_row(simd, row, bytemuck::cast_slice(weights));
-            } else {
-                let (lines, mut sums, mut other) =
-                    (weights.as_chunks::<L>().0, [T::default(); L], [T::default(); L]);
-                // Two sums in turn hide the latency of the additions.
-                row.for_each(
-                    #[inline(always)]
-                    |column, x| {
-                        let (line, x, mut next) = (&lines[column], T::of(x), other);
-                        (0..L).for_each(|lane| next[lane] += x * line[lane]);
-                        (other, sums) = (sums, next);
-                    },
-                );
-                scores
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(lane, score)| *score = (sums[lane] + other[lane]).wide());
-            }
-        }
+        self.weights.dots(simd, row, scores);
         scores.iter_mut().zip(&self.intercepts).for_each(|(score, intercept)| *score += intercept);
     }
 
     #[inline(always)]
     fn add<S: Simd>(&mut self, simd: S, row: Row, steps: &[f64]) {
-        for (block, steps) in
-            steps.chunks(L).enumerate().filter(|(_, steps)| steps.iter().any(|&step| step != 0.0))
-        {
-            let weights =
-                &mut self.weights[block * self.design.width() * L..][..self.design.width() * L];
-            if L == 1 {
-                add_row(simd, bytemuck::cast_slice_mut(weights), steps[0], row);
-            } else {
-                let (lines, mut factors) = (weights.as_chunks_mut::<L>().0, [T::default(); L]);
-                factors.iter_mut().zip(steps).for_each(|(factor, &step)| *factor = T::of(step));
-                row.for_each(
-                    #[inline(always)]
-                    |column, x| {
-                        let (mut line, x) = (lines[column], T::of(x));
-                        (0..L).for_each(|lane| line[lane] += x * factors[lane]);
-                        lines[column] = line;
-                    },
-                );
-            }
-        }
+        self.weights.add(simd, row, steps);
         for (k, step) in steps.iter().enumerate() {
             self.sums[k] += step;
             self.intercepts[k] += self.leverage * step;
@@ -256,14 +208,10 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
                 if far {
                     design.prefetch(rows[(position + 2).min(rows.len() - 1)]);
                 }
-                if L > 1
-                    && self.weights.len() > FAR_WEIGHTS
+                if self.weights.are_far()
                     && let Some(&next) = rows.get(position + 1)
                 {
-                    let indices = design.row(next, &mut buffer).indices.unwrap_or_default();
-                    indices
-                        .iter()
-                        .for_each(|&j| oxsvm_simd::prefetch(&self.weights[j as usize * L..][..1]));
+                    self.weights.prefetch(design.row(next, &mut buffer));
                 }
                 let (row, square, first) = (
                     design.row(i, &mut buffer),
@@ -380,15 +328,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
 
     /// By output.
     fn penalties(&self) -> Vec<f64> {
-        let mut squares = Vec::new();
-        for block in self.weights.chunks((self.design.width() * L).max(1)) {
-            let mut sums = [0.0; L];
-            vectorized!(|_| for line in block.as_chunks::<L>().0 {
-                (0..L).for_each(|lane| sums[lane] += line[lane].wide().powi(2));
-            });
-            squares.extend(sums);
-        }
-        squares.resize(self.loss.outputs, 0.0);
+        let squares = self.weights.squares(self.loss.outputs);
         let penalty = |(square, b): (f64, &f64)| {
             0.5 * (square + (b * self.design.intercept_penalty()).powi(2))
         };

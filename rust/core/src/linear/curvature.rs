@@ -1,13 +1,9 @@
-//! The Newton direction: by a Cholesky factor if there are few weights, else by conjugate
-//! gradients.
+//! The Newton direction: by a Cholesky factor if there are few weights, else by
+//! [`conjugate`](super::conjugate) gradients.
 
-use oxsvm_plugin::RowBuffer;
-use oxsvm_simd::vectorized;
-
-use super::design::{Design, add_to, part_rows};
+use super::design::{Design, add_to};
 use super::loss::Bend;
 use super::outer::{outer_cost, outer_products};
-use super::rows::{add_row, dot_row};
 use super::woodbury;
 use crate::Result;
 use crate::cholesky::Cholesky;
@@ -19,9 +15,8 @@ const ROWS_PER_WEIGHT: usize = 4;
 /// Single precision will do while the trace is below this: its error is then small beside the
 /// penalty's curvature of 1.
 const LARGEST_SINGLE_TRACE: f64 = 1e6;
-const MOST_CONJUGATE_STEPS: usize = 1000;
 
-/// The system (penalty + bends / stiffness) direction = slope. Within this module, vectors are by
+/// The system (penalty + bends / stiffness) direction = slope. While it is solved, vectors are by
 /// output and then by column.
 pub struct System<'a> {
     pub design: &'a Design<'a>,
@@ -189,105 +184,5 @@ impl System<'_> {
             .filter(sampled)
             .map(|bend| Bend { value: bend.value * rows / wanted, ..*bend })
             .collect()
-    }
-
-    /// Adds to `sums` what `add` gives for runs of whole rows.
-    fn add_terms(
-        &self,
-        sums: &mut [f64],
-        add: impl Fn(&[Bend], &mut [f64]) + Sync,
-        run: &Run,
-    ) -> Result<()> {
-        let (cycles, size) = (2.0 * self.bends.len() as f64 * self.design.row_cost(), sums.len());
-        let height = part_rows(self.design.len(), cycles, size);
-        let start = |row: usize| self.bends.partition_point(|bend| (bend.row as usize) < row);
-        let parts = map(cycles, (0..self.design.len()).step_by(height), |first| {
-            let mut part = vec![0.0; size];
-            add(&self.bends[start(first)..start(first + height)], &mut part);
-            run.check().map(|()| part)
-        })?;
-        parts.iter().for_each(|part| add_to(sums, part));
-        Ok(())
-    }
-
-    fn add_product(&self, bends: &[Bend], vector: &[f64], sums: &mut [f64]) {
-        let (width, bias) = (self.design.width(), self.design.bias());
-        let (mut buffer, mut scores) = (RowBuffer::default(), Vec::new());
-        vectorized!(|simd| for bends in by_row(bends) {
-            let row = self.design.row(bends[0].row as usize, &mut buffer);
-            scores.clear();
-            for bend in bends {
-                let weights = &vector[bend.output as usize * (width + 1)..];
-                scores.push(dot_row(simd, row, weights) + bias * weights[width]);
-            }
-            let mean = if self.outputs > 1 {
-                scores.iter().sum::<f64>() / scores.len() as f64
-            } else {
-                0.0
-            };
-            for (bend, score) in bends.iter().zip(&scores) {
-                let (sums, factor) = (
-                    &mut sums[bend.output as usize * (width + 1)..],
-                    bend.value * (score - mean) / self.stiffness,
-                );
-                add_row(simd, sums, factor, row);
-                sums[width] += bias * factor;
-            }
-        });
-    }
-
-    /// The inverse of a diagonal preconditioner. The Hessian's whole diagonal would spread the many
-    /// eigenvalues that equal the penalty, so only columns far above the usual size are scaled.
-    fn preconditioner(&self, size: usize, run: &Run) -> Result<Vec<f64>> {
-        let (side, mut diagonal) = (self.design.width() + 1, vec![0.0; size]);
-        let add_squares = |bends: &[Bend], sums: &mut [f64]| {
-            let mut buffer = RowBuffer::default();
-            for bend in bends {
-                let sums = &mut sums[bend.output as usize * side..];
-                self.design
-                    .row(bend.row as usize, &mut buffer)
-                    .for_each(|j, x| sums[j] += bend.value * x * x);
-                sums[side - 1] += bend.value * self.design.bias();
-            }
-        };
-        self.add_terms(&mut diagonal, add_squares, run)?;
-        let mut sizes: Vec<f64> =
-            diagonal.iter().copied().filter(|&x| x > 0.0).chain([0.0]).collect();
-        let middle = sizes.len() / 2;
-        let usual = sizes.select_nth_unstable_by(middle, f64::total_cmp).1.max(self.stiffness);
-        Ok(diagonal.into_iter().map(|x| 1.0 / (1.0 + x / (100.0 * usual))).collect())
-    }
-
-    /// Conjugate gradients, until the residual is a tenth of what it was.
-    fn iterate(&self, mut residual: Vec<f64>, penalties: &[f64], run: &Run) -> Result<Vec<f64>> {
-        let (size, inverse) = (residual.len(), self.preconditioner(residual.len(), run)?);
-        let dot = |a: &[f64], b: &[f64]| vectorized!(|simd| oxsvm_simd::dot(simd, a, b));
-        let (mut direction, mut search, mut product) =
-            (vec![0.0; size], vec![0.0; size], vec![0.0; size]);
-        let (mut first, mut last) = (None, f64::INFINITY);
-        for _ in 0..(2 * self.bends.len().min(size) + 10).min(MOST_CONJUGATE_STEPS) {
-            (0..size).for_each(|i| product[i] = residual[i] * inverse[i]);
-            let norm = dot(&product, &residual);
-            if norm <= 0.01 * *first.get_or_insert(norm) || (last.is_finite() && run.out_of_time())
-            {
-                break;
-            }
-            for i in 0..size {
-                search[i] = product[i] + norm / last * search[i];
-                product[i] = penalties[i] * search[i];
-            }
-            self.add_terms(
-                &mut product,
-                |bends, sums| self.add_product(bends, &search, sums),
-                run,
-            )?;
-            let length = norm / dot(&search, &product);
-            for i in 0..size {
-                direction[i] += length * search[i];
-                residual[i] -= length * product[i];
-            }
-            last = norm;
-        }
-        Ok(direction)
     }
 }

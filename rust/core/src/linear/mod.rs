@@ -4,11 +4,14 @@
 //! file, and all stop on a duality gap, which bounds the objective's error whatever the scale of
 //! the columns.
 
+mod conjugate;
 mod coordinate;
 mod curvature;
 mod data;
 mod design;
 mod l1;
+mod lanes;
+mod lasso;
 mod loss;
 mod newton;
 mod outer;

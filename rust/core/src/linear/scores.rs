@@ -3,7 +3,7 @@
 use oxsvm_plugin::{Matrix, RowBuffer};
 use oxsvm_simd::{Panels, add_scaled, prefetch, vectorized};
 
-use super::coordinate::FAR_WEIGHTS;
+use super::lanes::FAR_WEIGHTS;
 use super::rows::dot_row;
 use crate::predict::Output;
 use crate::run::{Run, for_each, task_rows};

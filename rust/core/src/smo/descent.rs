@@ -13,7 +13,7 @@ use crate::source::{SMALL, Source};
 use crate::{Error, Result};
 
 /// The sleepers get a first look at this multiple of the tolerance, before much is built on a
-/// wrong guess.
+/// wrong guess. Not if rows are cached, since waking empties the cache.
 const FIRST_LOOK: f64 = 100.0;
 /// Shrinking is considered once this many kernel rows have been applied, which dwarfs its cost, and
 /// done if it leaves at most this share of the samples.
@@ -138,7 +138,8 @@ impl<'a, T: Real> Descent<'a, T> {
 
     /// Runs to the end. Returns why it stopped, and the gap in its unit.
     pub fn run(&mut self, settings: &Settings) -> Result<(Stop, f64)> {
-        let (mut auditor, mut slack) = (Auditor::new(&self.active), FIRST_LOOK);
+        let mut auditor = Auditor::new(&self.active);
+        let mut slack = if self.source.row_bytes > 0 { 1.0 } else { FIRST_LOOK };
         loop {
             let mut stop =
                 self.descend(settings, std::mem::replace(&mut slack, 1.0), auditor.share)?;
@@ -258,8 +259,7 @@ impl<'a, T: Real> Descent<'a, T> {
 
     /// Sets aside the samples that are far from violating, if they are enough to matter.
     fn shrink(&mut self, gap: f64) -> bool {
-        let pointless =
-            self.active.len <= SMALL || self.schedule.fetches || self.engine.rows_fit(self.source);
+        let pointless = self.active.len <= SMALL || self.schedule.fetches || self.engine.rows_fit();
         if pointless || self.rows_applied < ROWS_BETWEEN_SHRINKS {
             return false;
         }

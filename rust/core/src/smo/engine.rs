@@ -78,8 +78,8 @@ impl<T: Real> Engine<T> {
     }
 
     /// Whether steps still reach the slopes at the speed of memory.
-    pub fn rows_fit(&self, source: &Source) -> bool {
-        source.row_bytes > 0 && !(self.cache_is_current && self.cache.is_full())
+    pub fn rows_fit(&self) -> bool {
+        self.cache_is_current && !self.cache.is_full()
     }
 
     pub fn retain_rows(&mut self, positions: &[u32]) {
@@ -108,7 +108,10 @@ impl<T: Real> Engine<T> {
         let (gram, samples, slopes) =
             (source.gram::<T>(), &active.sample[..active.len], &mut active.slope[..active.len]);
         if cached {
-            return self.cache.add_product(gram, samples, terms, slopes, run);
+            let sides = active.rise.iter().zip(&active.fall);
+            let is_free =
+                |at: u32| sides.clone().any(|(rise, fall)| rise[at as usize] == fall[at as usize]);
+            return self.cache.add_product(gram, samples, (terms, &is_free), slopes, run);
         }
         let terms: Vec<(u32, f64)> =
             terms.iter().map(|&(position, factor)| (samples[position as usize], factor)).collect();
@@ -126,9 +129,8 @@ impl<T: Real> Engine<T> {
     ) -> Result<Proposal> {
         self.load(active, places, goal, source, run)?;
         let Self { block, layout, store, effort, .. } = self;
-        let positions =
-            layout.scatter(places.iter().map(|place| place.position), places[0].position);
-        let samples = || Vec::from_iter(positions.iter().map(|&position| active.sample[position]));
+        let positions = layout.positions(places);
+        let samples = || Vec::from_iter(positions.iter().map(|&at| active.sample[at as usize]));
         let mut fetcher = None;
         let mut rows = Rows {
             layout,
@@ -139,8 +141,9 @@ impl<T: Real> Engine<T> {
                     Some(fetcher) => fetcher,
                     none => none.insert(Fetcher::new(source.gram::<T>(), &samples())?),
                 };
-                fetcher.fetch(active.sample[positions[slot]], out)?;
-                out[slot] += T::of(active.dual.ridge(active.member[positions[slot]] as usize));
+                let position = positions[slot] as usize;
+                fetcher.fetch(active.sample[position], out)?;
+                out[slot] += T::of(active.dual.ridge(active.member[position] as usize));
                 Ok(())
             },
         };
@@ -206,8 +209,7 @@ impl<T: Real> Engine<T> {
         run: &Run,
     ) -> Result<()> {
         let (gram, cached) = (source.gram::<T>(), self.ready_cache(active, source)?);
-        let positions = places.iter().map(|place| place.position as u32);
-        let positions = self.layout.scatter(positions, places[0].position as u32);
+        let positions = self.layout.positions(places);
         let samples: Vec<u32> = positions.iter().map(|&at| active.sample[at as usize]).collect();
         let ridges =
             positions.iter().map(|&at| active.dual.ridge(active.member[at as usize] as usize));

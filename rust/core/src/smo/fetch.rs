@@ -22,9 +22,7 @@ impl<'a, T: Real> Fetcher<'a, T> {
     pub fn fetch(&self, sample: u32, out: &mut [T]) -> Result<()> {
         match self {
             Self::Read(lookup, columns) => {
-                oxsvm_simd::vectorized!(
-                    |_| lookup.read(sample, columns, out, |out, value| *out = T::of(value))
-                );
+                oxsvm_simd::vectorized!(|_| lookup.read(sample, columns, out));
                 Ok(())
             }
             Self::Compute(gram, columns) => gram.write(&[sample], columns, out, 0),

@@ -59,6 +59,11 @@ impl Layout {
         layout
     }
 
+    /// The position of each slot's sample. A spare slot borrows the first one's.
+    pub fn positions(&self, places: &[Place]) -> Vec<u32> {
+        self.scatter(places.iter().map(|place| place.position as u32), places[0].position as u32)
+    }
+
     /// The value of each place in its slot, and `filler` in the rest.
     pub fn scatter<V: Copy>(&self, values: impl Iterator<Item = V>, filler: V) -> Vec<V> {
         let mut slots = vec![filler; self.cover.size()];

@@ -32,15 +32,21 @@ use crate::run::{Run, Stop};
 use crate::source::{MEDIUM, Source};
 use crate::{Error, Result};
 
-/// A first guess comes from one sample in this many, solved to this tolerance.
+/// A first guess comes from one sample in this many.
 const THINNING: usize = 10;
-const ROUGH_TOL: f64 = 0.2;
 
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub tol: f64,
     pub shrinking: bool,
     pub max_updates: u64,
+}
+
+impl Settings {
+    /// For a solution that only guides a choice.
+    pub fn rough(max_updates: usize) -> Self {
+        Self { tol: 0.2, shrinking: true, max_updates: max_updates as u64 }
+    }
 }
 
 /// Buffers for one solver at a time.
@@ -72,13 +78,12 @@ impl State {
 
     /// The sample and β of each support vector.
     pub fn terms(&self, samples: &[u32]) -> Vec<(u32, f64)> {
-        samples
-            .iter()
-            .copied()
-            .zip(self.beta.iter().copied())
-            .filter(|term| term.1 != 0.0)
-            .collect()
+        nonzero(samples, self.beta.iter().copied())
     }
+}
+
+fn nonzero(samples: &[u32], factors: impl Iterator<Item = f64>) -> Vec<(u32, f64)> {
+    samples.iter().copied().zip(factors).filter(|term| term.1 != 0.0).collect()
 }
 
 pub struct Solution {
@@ -117,7 +122,9 @@ impl<'a> Solver<'a> {
         let epsilon = if self.state.single { <f32 as Real>::EPSILON } else { f64::EPSILON };
         self.state.drift =
             Drift { ceiling: epsilon * total * self.source.typical_roughness, largest: 0.0 };
-        self.state.product = self.evaluate(self.samples, f64::INFINITY)?;
+        let (terms, mut product) = (self.state.terms(self.samples), vec![0.0; self.samples.len()]);
+        self.add_product(self.state.single, self.samples, &terms, &mut product)?;
+        self.state.product = product;
         Ok(())
     }
 
@@ -134,39 +141,40 @@ impl<'a> Solver<'a> {
         }
     }
 
-    /// Kβ at any samples, good to `tol`.
-    pub fn evaluate(&self, rows: &[u32], tol: f64) -> Result<Vec<f64>> {
-        let Self { source, run, state, .. } = self;
-        let (terms, mut values) = (state.terms(self.samples), vec![0.0; rows.len()]);
-        match state.single && !state.drift.exceeds(tol) {
-            true => source.gram::<f32>().add_product::<f32>(rows, &terms, &mut values, run)?,
-            false => source.gram::<f64>().add_product::<f64>(rows, &terms, &mut values, run)?,
-        }
-        Ok(values)
-    }
-
-    /// [`Self::evaluate`], for `rows` that are the same after every solve. From a table, whose
-    /// rounding is the same each time, it reads only the rows whose β did more than grow with C.
+    /// Kβ at other samples, good to `tol`. The `rows` must be the same after every solve: from a
+    /// table, whose rounding is the same each time, it reads only those whose β did more than grow
+    /// with C.
     pub fn follow(&mut self, rows: &[u32], tol: f64) -> Result<Vec<f64>> {
-        let Self { samples, source, run, state, .. } = self;
-        if rows.is_empty() || source.table().is_none() || !state.single || state.drift.exceeds(tol)
-        {
-            return self.evaluate(rows, tol);
-        }
+        let single = self.state.single && !self.state.drift.exceeds(tol);
+        let (mut terms, mut values) = (self.state.terms(self.samples), vec![0.0; rows.len()]);
+        let (beta, last) = (&self.state.beta, self.state.followed.take().filter(|_| single));
         let size = |beta: &[f64]| beta.iter().fold(0.0, |most: f64, beta| most.max(beta.abs()));
-        let (mut terms, mut values) = (state.terms(samples), vec![0.0; rows.len()]);
-        if let Some((last, known)) = state.followed.take().filter(|last| size(&last.0) > 0.0) {
-            let scale = size(&state.beta) / size(&last);
-            let changes = state.beta.iter().zip(last).map(|(beta, last)| beta - scale * last);
-            let changes =
-                Vec::from_iter(samples.iter().copied().zip(changes).filter(|term| term.1 != 0.0));
+        if let Some((last, known)) = last.filter(|last| size(&last.0) > 0.0) {
+            let scale = size(beta) / size(&last);
+            let changes = beta.iter().zip(last).map(|(beta, last)| beta - scale * last);
+            let changes = nonzero(self.samples, changes);
             if changes.len() < terms.len() {
                 (terms, values) = (changes, known.iter().map(|value| scale * value).collect());
             }
         }
-        source.gram::<f32>().add_product::<f32>(rows, &terms, &mut values, run)?;
-        state.followed = Some((state.beta.clone(), values.clone()));
+        self.add_product(single, rows, &terms, &mut values)?;
+        if single && !rows.is_empty() && self.source.table().is_some() {
+            self.state.followed = Some((self.state.beta.clone(), values.clone()));
+        }
         Ok(values)
+    }
+
+    fn add_product(
+        &self,
+        single: bool,
+        rows: &[u32],
+        terms: &[(u32, f64)],
+        out: &mut [f64],
+    ) -> Result<()> {
+        match single {
+            true => self.source.gram::<f32>().add_product::<f32>(rows, terms, out, self.run),
+            false => self.source.gram::<f64>().add_product::<f64>(rows, terms, out, self.run),
+        }
     }
 
     pub fn solve(&mut self, dual: &Dual, settings: &Settings) -> Result<Solution> {
@@ -256,14 +264,13 @@ fn guess_slopes<T: Real>(
     run: &Run,
 ) -> Result<Vec<f64>> {
     let mut product = vec![0.0; samples.len()];
-    let max_updates = samples.len() as u64;
-    if dual.sums[0] == 0.0 || samples.len() <= MEDIUM || settings.max_updates < max_updates {
+    let rough = Settings::rough(samples.len());
+    if dual.sums[0] == 0.0 || samples.len() <= MEDIUM || settings.max_updates < rough.max_updates {
         return Ok(product);
     }
     let (coarse, members) = dual.thinned(THINNING);
     let few: Vec<u32> = members.into_iter().map(|member| samples[member]).collect();
     let mut state = State::cold(few.len(), T::SINGLE);
-    let rough = Settings { tol: ROUGH_TOL, shrinking: true, max_updates };
     descend(engine, &mut state, (&coarse, &rough), &few, source, run)?;
     engine.forget();
     source.gram::<T>().add_product::<T>(samples, &state.terms(&few), &mut product, run)?;

@@ -1,0 +1,104 @@
+//! Weights with the outputs side by side in `L` SIMD lanes, so one pass over a row serves them all.
+
+use oxsvm_plugin::Row;
+use oxsvm_simd::prelude::*;
+use oxsvm_simd::{Aligned, Real, prefetch, vectorized};
+
+use super::rows::{add_row, dot_row};
+use crate::Result;
+use crate::error::aligned;
+
+/// More weights than this are too many for the near caches, and are worth prefetching.
+pub const FAR_WEIGHTS: usize = 1 << 20;
+
+pub struct Lanes<T, const L: usize> {
+    /// By block of `L` outputs, then by column.
+    values: Aligned<T>,
+    width: usize,
+}
+
+impl<T: Real, const L: usize> Lanes<T, L> {
+    pub fn zeroed(width: usize, outputs: usize) -> Result<Self> {
+        Ok(Self { values: aligned(width, outputs.next_multiple_of(L), "the weights")?, width })
+    }
+
+    #[inline(always)]
+    fn block(&self, index: usize) -> &[T] {
+        &self.values[index * self.width * L..][..self.width * L]
+    }
+
+    /// One output's weights.
+    pub fn lane(&self, output: usize) -> impl Iterator<Item = f64> {
+        self.block(output / L).as_chunks::<L>().0.iter().map(move |line| line[output % L].wide())
+    }
+
+    /// The squared norm of each output's weights.
+    pub fn squares(&self, outputs: usize) -> Vec<f64> {
+        let sum_block = |index| {
+            let mut sums = [0.0; L];
+            vectorized!(|_| for line in self.block(index).as_chunks::<L>().0 {
+                (0..L).for_each(|lane| sums[lane] += line[lane].wide().powi(2));
+            });
+            sums
+        };
+        (0..outputs.div_ceil(L)).flat_map(sum_block).take(outputs).collect()
+    }
+
+    #[inline(always)]
+    pub fn are_far(&self) -> bool {
+        L > 1 && self.values.len() > FAR_WEIGHTS
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, row: Row) {
+        for &column in row.indices.unwrap_or_default() {
+            prefetch(&self.values[column as usize * L..][..1]);
+        }
+    }
+
+    /// Writes the row's dot product with each output's weights.
+    #[inline(always)]
+    pub fn dots<S: Simd>(&self, simd: S, row: Row, out: &mut [f64]) {
+        for (index, out) in out.chunks_mut(L).enumerate() {
+            if L == 1 {
+                out[0] = dot_row(simd, row, bytemuck::cast_slice(self.block(index)));
+                continue;
+            }
+            let lines = self.block(index).as_chunks::<L>().0;
+            // Two sums in turn hide the latency of the additions.
+            let (mut sums, mut other) = ([T::default(); L], [T::default(); L]);
+            row.for_each(
+                #[inline(always)]
+                |column, x| {
+                    let (line, x, mut next) = (&lines[column], T::of(x), other);
+                    (0..L).for_each(|lane| next[lane] += x * line[lane]);
+                    (other, sums) = (sums, next);
+                },
+            );
+            out.iter_mut().enumerate().for_each(|(k, out)| *out = (sums[k] + other[k]).wide());
+        }
+    }
+
+    /// Adds the row, times its step, to each output's weights.
+    #[inline(always)]
+    pub fn add<S: Simd>(&mut self, simd: S, row: Row, steps: &[f64]) {
+        let moves = |block: &(usize, &[f64])| block.1.iter().any(|&step| step != 0.0);
+        for (index, steps) in steps.chunks(L).enumerate().filter(moves) {
+            let block = &mut self.values[index * self.width * L..][..self.width * L];
+            if L == 1 {
+                add_row(simd, bytemuck::cast_slice_mut(block), steps[0], row);
+                continue;
+            }
+            let (lines, mut factors) = (block.as_chunks_mut::<L>().0, [T::default(); L]);
+            factors.iter_mut().zip(steps).for_each(|(factor, &step)| *factor = T::of(step));
+            row.for_each(
+                #[inline(always)]
+                |column, x| {
+                    let (mut line, x) = (lines[column], T::of(x));
+                    (0..L).for_each(|lane| line[lane] += x * factors[lane]);
+                    lines[column] = line;
+                },
+            );
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! The tile for very sparse vectors, such as documents: an inverted index of a panel of columns.
+//!
+//! Two such vectors share few features, so a row visits only the columns that have each of its
+//! own. A feature that many columns have gets a full line instead, and is done in vectors.
+
+use fearless_simd::prelude::*;
+
+use crate::sparse::MANY_FEATURES;
+use crate::{
+    Aligned, Entries, Offsets, Real, lanes, load, prefetch, prefetch_beyond, splat, vectorized,
+};
+
+/// Columns in a panel: enough to hide the cost of finding each of a row's features.
+pub const INDEX_SPAN: usize = 512;
+/// With more nonzeros than this, most features would get lines, and those would leave the cache.
+const LARGEST_SHARE: f64 = 0.05;
+/// A line is faster than a list once this share of the columns have the feature.
+const LINE_SHARE: f64 = 0.08;
+/// Lines are padded to a multiple of the widest vector.
+const LINE_GRAIN: usize = 16;
+
+/// Where a feature's entries are.
+#[derive(Clone, Copy, Default)]
+struct List {
+    start: u32,
+    /// [`FULL`] for a line.
+    count: u32,
+}
+
+const FULL: u32 = u32::MAX;
+
+/// Which of 32 neighbouring features the panel has, and how many it has before them. Small enough
+/// to stay in cache, and read without a branch.
+#[derive(Clone, Copy, Default)]
+struct Word {
+    present: u32,
+    before: u32,
+}
+
+/// How many of the panel's features come before this one, and whether it has it.
+#[inline(always)]
+fn rank(words: &[Word], feature: u32) -> (usize, bool) {
+    let (Word { present, before }, bit) = (words[feature as usize / 32], 1 << (feature % 32));
+    ((before + (present & (bit - 1)).count_ones()) as usize, present & bit != 0)
+}
+
+pub struct Postings<T> {
+    words: Vec<Word>,
+    /// By rank, and one spare.
+    lists: Vec<List>,
+    /// The column and the value.
+    entries: Vec<(u32, T)>,
+    lines: Aligned<T>,
+    width: usize,
+}
+
+impl<T: Real> Postings<T> {
+    /// Whether `count` columns with these `entries` in all repay indexing, and outweigh the index's
+    /// part that grows with the `features`.
+    pub fn suit(count: usize, entries: usize, features: usize) -> bool {
+        let share = entries as f64 / (count * features) as f64;
+        features >= MANY_FEATURES
+            && count >= INDEX_SPAN / 4
+            && (1.0 / 32.0 / count.min(INDEX_SPAN) as f64..LARGEST_SHARE).contains(&share)
+    }
+
+    /// From a panel of `columns` whose features are below `features`. `None` if it is too large.
+    pub fn new<'a>(
+        columns: impl ExactSizeIterator<Item = Entries<'a, T>> + Clone,
+        features: usize,
+    ) -> Option<Self> {
+        let all = || columns.clone().flat_map(|column| column.0);
+        let (mut words, mut used) = (vec![Word::default(); features.div_ceil(32)], 0);
+        all().for_each(|feature| words[*feature as usize / 32].present |= 1 << (feature % 32));
+        let mut ranks = Vec::with_capacity(columns.clone().map(|column| column.0.len()).sum());
+        vectorized!(|_| {
+            for word in &mut words {
+                word.before = used;
+                used += word.present.count_ones();
+            }
+            for &feature in all() {
+                ranks.push(rank(&words, feature).0 as u32);
+            }
+        });
+        let mut lists = vec![List::default(); used as usize + 1];
+        ranks.iter().for_each(|&rank| lists[rank as usize].count += 1);
+
+        let width = columns.len().next_multiple_of(LINE_GRAIN);
+        let (mut listed, mut lined) = (0, 0);
+        for list in &mut lists {
+            let (end, size, count) = match f64::from(list.count) > LINE_SHARE * width as f64 {
+                true => (&mut lined, width, FULL),
+                false => (&mut listed, list.count as usize, 0),
+            };
+            *list = List { start: std::mem::replace(end, *end + size).try_into().ok()?, count };
+        }
+        let (mut entries, mut lines) =
+            (vec![(0, T::default()); listed + 1], Aligned::try_zeroed(lined)?);
+        let (mut ranks, all_lines) = (ranks.into_iter(), &mut lines[..]);
+        for (column, (_, values)) in columns.enumerate() {
+            for (&value, rank) in values.iter().zip(&mut ranks) {
+                let list = &mut lists[rank as usize];
+                if list.count == FULL {
+                    all_lines[list.start as usize + column] = value;
+                } else {
+                    entries[list.start as usize + list.count as usize] = (column as u32, value);
+                    list.count += 1;
+                }
+            }
+        }
+        Some(Self { words, lists, entries, lines, width })
+    }
+
+    /// As [`Panels::dots`](crate::Panels::dots). Products are added in the order of the features,
+    /// so the bits are those of [`fold_sparse`](crate::fold_sparse).
+    pub fn dots(&self, rows: &[Entries<T>], offsets: Offsets<T>, out: &mut [T], stride: usize) {
+        let mut met =
+            vec![Default::default(); rows.iter().map(|row| row.0.len()).max().unwrap_or(0)];
+        vectorized!(|simd| for (r, (row, out)) in
+            rows.iter().zip(out.chunks_mut(stride)).enumerate()
+        {
+            let totals = &mut out[..self.width];
+            match offsets {
+                Some((own, theirs)) => {
+                    let own = own[r];
+                    totals.iter_mut().zip(theirs).for_each(|(total, &x)| *total = x + own);
+                }
+                None => totals.fill(T::default()),
+            }
+            // Finding them all first lets the cache misses overlap.
+            let mut count = 0;
+            for (&feature, &value) in row.0.iter().zip(row.1) {
+                let (rank, present) = rank(&self.words, feature);
+                met[count] = (rank, value);
+                prefetch(&self.lists[rank..][..1]);
+                count += usize::from(present);
+            }
+            for &(rank, _) in &met[..count] {
+                prefetch_beyond(
+                    &self.entries[..1],
+                    self.lists[rank].start as usize * size_of::<(u32, T)>(),
+                );
+            }
+            met[..count].iter().for_each(
+                #[inline(always)]
+                |&(rank, value)| self.add(simd, self.lists[rank], value, totals),
+            );
+        });
+    }
+
+    #[inline(always)]
+    fn add<S: Simd>(&self, simd: S, List { start, count }: List, value: T, totals: &mut [T]) {
+        let (n, value) = (lanes::<T, S>(simd), splat(simd, value));
+        if count == FULL {
+            let line = &self.lines[start as usize..][..self.width];
+            for (totals, line) in totals.chunks_exact_mut(n).zip(line.chunks_exact(n)) {
+                value.mul_add(load(simd, line), load(simd, totals)).store_slice(totals);
+            }
+        } else {
+            for &(column, other) in &self.entries[start as usize..][..count as usize] {
+                let total = &mut totals[column as usize];
+                *total = value.mul_add(splat(simd, other), splat(simd, *total))[0];
+            }
+        }
+    }
+}
