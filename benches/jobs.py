@@ -127,6 +127,9 @@ GROUPS: dict[str, dict[str, Job]] = {
     },
     "wide": {
         "wide_dense": Job(clusters(17000, 768), 15000, peers=("intelex32",)),
+        "wide_dense_cached": Job(
+            clusters(17000, 768), 15000, params={"cache_size": 1000}, peers=("intelex32",)
+        ),
         "wide_pixels": Job(two_classes(FASHION), 20000, "SVC", {"C": 10}, ("intelex32",)),
         "wide_text": Job(two_classes(NEWS), 10000, "SVC", {"C": 10, "gamma": 1}, ("intelex32",)),
     },

@@ -118,7 +118,7 @@ def build(library: str, job: Job) -> Any:
 
             cache = {"cache_size": 4000} if library == "intelex32" else {}
             estimator = getattr(intelex, job.estimator, None)
-            return estimator and estimator(**job.params, **cache)
+            return estimator and estimator(**job.params | cache)
         case "thundersvm":
             import thundersvm
 

@@ -208,7 +208,7 @@ def test_a_far_cluster_among_farther_outliers(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(3000, 10))
     y = (X[:, 0] > 0).astype(int)
-    X[:12], y[:12] = 0.3 * X[:12] + 30 * np.eye(10)[1], np.arange(12) % 2
-    X[12:20] += 40 * np.eye(10)[2:]
+    X[50:62], y[50:62] = 0.1 * X[50:62] + 38 * np.eye(10)[1], np.arange(12) % 2
+    X[12:20] += 44 * np.eye(10)[2:]
     model = SVC(C=100, gamma=0.1).fit(X, y)
     assert kkt_gap(model, X, y) <= 1.5 * model.tol

@@ -10,6 +10,7 @@ use faer::traits::RealField;
 use oxsvm_simd::{Real, add_scaled, vectorized};
 
 use crate::cholesky::Cholesky;
+use crate::run::each;
 
 /// The most variables to factorise: a tenth of a second, and 32 MB.
 pub const MOST_FREE: usize = 2048;
@@ -75,8 +76,8 @@ pub fn descend<T: Real + RealField>(
     factor.solve(&mut direction);
     let direction = direction.into_iter().map(T::wide).collect();
     let mut face = Face { factor, direction, removed: Vec::new() };
-    for (group, column) in groups.iter().zip(face.inverse_of(&groups)) {
-        face.constrain(group, column);
+    for column in face.inverse_of(&groups) {
+        face.constrain(column);
     }
     face.walk(variables, groups);
 }
@@ -89,31 +90,61 @@ struct Face<T> {
     removed: Vec<Vec<f64>>,
 }
 
+/// The sum of a `set` of columns of the inverse Hessian, under the first `constraints`.
+struct Column {
+    set: Vec<usize>,
+    values: Vec<f64>,
+    constraints: usize,
+}
+
+impl Column {
+    fn sum(&self, values: &[f64]) -> f64 {
+        self.set.iter().map(|&k| values[k]).sum()
+    }
+}
+
+/// Brings `columns`, which are equally far, under all the constraints.
+fn catch_up(removed: &[Vec<f64>], columns: &mut [Column]) {
+    vectorized!(|simd| for other in &removed[columns[0].constraints..] {
+        for column in &mut *columns {
+            let overlap = column.sum(other);
+            add_scaled(simd, &mut column.values, -overlap, other);
+            column.constraints += 1;
+        }
+    });
+}
+
 impl<T: Real + RealField> Face<T> {
-    /// For each set of variables, the sum of their columns of the inverse Hessian.
-    fn inverse_of(&self, sets: &[Vec<usize>]) -> Vec<Vec<f64>> {
-        let size = self.direction.len();
-        let mut columns = vec![T::default(); size * sets.len()];
-        for (column, set) in columns.chunks_mut(size).zip(sets) {
+    /// For each set of variables, the sum of their columns.
+    fn inverse_of(&self, sets: &[Vec<usize>]) -> Vec<Column> {
+        let (size, removed) = (self.direction.len(), &self.removed);
+        let mut plain = vec![T::default(); size * sets.len()];
+        for (column, set) in plain.chunks_mut(size).zip(sets) {
             set.iter().for_each(|&k| column[k] = T::of(1.0));
         }
-        self.factor.solve(&mut columns);
-        columns.chunks(size).map(|column| column.iter().map(|x| x.wide()).collect()).collect()
+        self.factor.solve(&mut plain);
+        let widen = |(column, set): (&[T], &Vec<usize>)| Column {
+            set: set.clone(),
+            values: column.iter().map(|x| x.wide()).collect(),
+            constraints: 0,
+        };
+        let mut columns = Vec::from_iter(plain.chunks(size).zip(sets).map(widen));
+        // A few columns stay in the first-level cache while the constraints pass.
+        let cycles = (plain.len() * removed.len()) as f64 / 4.0;
+        each(cycles, columns.chunks_mut(3), |columns| catch_up(removed, columns));
+        columns
     }
 
-    /// Fixes the sum of a `set` of variables, given its `column` from [`Self::inverse_of`].
-    fn constrain(&mut self, set: &[usize], mut column: Vec<f64>) {
-        let sum = |values: &[f64]| set.iter().map(|&k| values[k]).sum::<f64>();
+    /// Fixes the sum of the column's set of variables.
+    fn constrain(&mut self, mut column: Column) {
+        catch_up(&self.removed, std::slice::from_mut(&mut column));
+        let length = column.sum(&column.values).sqrt();
+        let (overlap, mut values) = (column.sum(&self.direction) / length, column.values);
         vectorized!(|simd| {
-            for other in &self.removed {
-                add_scaled(simd, &mut column, -sum(other), other);
-            }
-            let length = sum(&column).sqrt();
-            column.iter_mut().for_each(|x| *x /= length);
-            let overlap = sum(&self.direction) / length;
-            add_scaled(simd, &mut self.direction, -overlap, &column);
+            values.iter_mut().for_each(|x| *x /= length);
+            add_scaled(simd, &mut self.direction, -overlap, &values);
         });
-        self.removed.push(column);
+        self.removed.push(values);
     }
 
     /// Follows the Newton direction, bending it at each bound, until it is used up.
@@ -148,10 +179,7 @@ impl<T: Real + RealField> Face<T> {
                 let sets = Vec::from_iter(crossing.iter().take(BATCH).map(|room| vec![room.1]));
                 known.extend(sets.iter().map(|set| set[0]).zip(self.inverse_of(&sets)));
             }
-            self.constrain(
-                &[blocker],
-                known.remove(&blocker).expect("the nearest is in the batch"),
-            );
+            self.constrain(known.remove(&blocker).expect("the nearest is in the batch"));
         }
     }
 }
