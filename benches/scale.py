@@ -26,6 +26,8 @@ from sklearn.pipeline import make_pipeline
 import oxsvm
 
 RESULTS = Path(__file__).parent / "results"
+# A fit this long on two threads takes over a second on one.
+LONG_SECONDS = 0.6
 
 
 def megabytes(field: str) -> float:
@@ -97,9 +99,11 @@ def routes() -> None:
 
 def seconds_per_value(model: Any, X: Any) -> float:
     """The tile's peak rate on `X`. A one-class fit that makes no update computes nu x rows² values
-    and nothing else that grows with nu."""
+    and nothing else that grows with nu. Its cache is too small for a table of them all."""
     kernel = {name: getattr(model, name) for name in ("kernel", "gamma", "degree", "coef0")}
-    fits = (oxsvm.OneClassSVM(nu=nu, max_iter=0, **kernel).fit for nu in (0.05, 0.45))
+    fits = (
+        oxsvm.OneClassSVM(nu=nu, max_iter=0, cache_size=100, **kernel).fit for nu in (0.05, 0.45)
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         few, many = (best_time(partial(fit, X), 0.3) for fit in fits)
@@ -108,8 +112,8 @@ def seconds_per_value(model: Any, X: Any) -> float:
 
 def yardsticks() -> None:
     """Needs the data that `run.py` prepared."""
-    print("| Job | ns a value | Fit over yardstick | 2 threads over 1 | With probabilities |")
-    print("|---" * 5 + "|")
+    print("| Job | ns a value | Fit over yardstick | With probabilities |")
+    print("|---" * 4 + "|")
     for name in GROUPS["kernel"]:
         if name == "svc_linear" or not (RESULTS / f"{name}.pickle").exists():
             continue
@@ -119,13 +123,27 @@ def yardsticks() -> None:
         def fit(model: Any = model, X: Any = X, y: Any = y, **params: Any) -> float:
             return best_time(lambda: model.set_params(**params).fit(X, y), 2)
 
-        alone, both, each = fit(n_jobs=1), fit(n_jobs=2), seconds_per_value(model, X)
+        plain, each = fit(), seconds_per_value(model, X)
         yardstick = each * len(y) * len(model.support_)
         calibrated = "-"
         if hasattr(model, "probability"):
-            calibrated = f"{fit(probability=True, random_state=0) / both:.1f}"
-        ratios = f"{both / yardstick:.1f} | {alone / both:.2f} | {calibrated}"
-        print(f"| {name} | {1e9 * each:.2f} | {ratios} |")
+            calibrated = f"{fit(probability=True, random_state=0) / plain:.1f}"
+        print(f"| {name} | {1e9 * each:.2f} | {plain / yardstick:.1f} | {calibrated} |")
+
+
+def threads() -> None:
+    """The jobs that take over a second on one thread. Needs the data that `run.py` prepared."""
+    print("| Job | 1 thread, s | 2 threads, s | Ratio |\n|---|---|---|---|")
+    for name in JOBS:
+        stored = RESULTS / f"{name}.json"
+        if stored.exists() and json.loads(stored.read_text())["oxsvm"]["fit"] > LONG_SECONDS:
+            X, y, _, _ = pickle.loads((RESULTS / f"{name}.pickle").read_bytes())
+            fits = [
+                partial(build("oxsvm", JOBS[name]).set_params(n_jobs=n).fit, X, y) for n in (1, 2)
+            ]
+            # In turns, so that a slow spell of the machine falls on both.
+            alone, both = np.min([[best_time(fit, 1e-9) for fit in fits] for _ in range(3)], axis=0)
+            print(f"| {name} | {alone:.3g} | {both:.3g} | {alone / both:.2f} |")
 
 
 def cluster() -> None:
@@ -149,7 +167,7 @@ def cluster() -> None:
 
 
 if __name__ == "__main__":
-    for section in (rows, memory, routes, yardsticks, cluster):
+    for section in (rows, memory, routes, yardsticks, threads, cluster):
         if section.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             print(f"\n### {section.__name__}\n")
             section()
