@@ -3,8 +3,13 @@
 from itertools import combinations
 
 import numpy as np
+import pytest
 from samples import dense
 from scipy.spatial.distance import cdist
+
+# For Crammer-Singer, scikit-learn reads an iteration count for each class from a buffer that holds
+# one, and so warns at random. If it really failed, the coefficients would differ.
+STRAY_WARNING = pytest.mark.filterwarnings("ignore:Liblinear failed to converge")
 
 
 def kernel_matrix(A, B, kernel="rbf", gamma=1.0, coef0=0.0, degree=3):

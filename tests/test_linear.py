@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import solve_qp
+from reference import STRAY_WARNING, solve_qp
 from samples import blobs, curve, data_for, dense, documents
 from scipy.optimize import minimize
 from sklearn import svm
@@ -99,6 +99,7 @@ def test_the_objective_is_the_independent_optimum(model, intercept, wide):
     assert found == pytest.approx(least_objective(model, X, y, weights), rel=1e-7)
 
 
+@STRAY_WARNING
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_coefficients_match_scikit_learn(model):
     X, y = data_for(model, 150)

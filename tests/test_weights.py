@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import kernel_matrix
+from reference import STRAY_WARNING, kernel_matrix
 from samples import ESTIMATORS, KERNEL_ESTIMATORS, blobs, data_for, scores
 from sklearn import svm
 from sklearn.base import is_classifier
@@ -62,6 +62,7 @@ def test_class_weight_is_a_factor_on_sample_weight(kind):
     )
 
 
+@STRAY_WARNING
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("multi_class", ["ovr", "crammer_singer"])
 def test_linear_class_weight_is_scikit_learns(multi_class, classes):
@@ -71,7 +72,6 @@ def test_linear_class_weight_is_scikit_learns(multi_class, classes):
         "multi_class": multi_class,
         "tol": 1e-9,
         "max_iter": 10**6,
-        # With some seeds, scikit-learn does not converge.
         "random_state": 0,
     }
     assert_allclose(

@@ -126,8 +126,12 @@ impl<'a> Vectors<'a> {
             let roughness: Vec<f64> =
                 rows.norms.iter().map(|&norm| self.formula.roughness(-f64::from(norm))).collect();
             let roughest = roughness.iter().fold(0.0, |a: f64, &b| a.max(b));
-            if if bounded { roughest < ROUGHEST_SINGLE } else { (1e-15..1e15).contains(&roughest) }
-            {
+            let fits = if bounded {
+                roughest < ROUGHEST_SINGLE
+            } else {
+                (1e-15..1e15).contains(&roughest)
+            };
+            if fits {
                 let _ = self.single.set(rows);
                 return Ok((roughness, true));
             }
