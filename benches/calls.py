@@ -6,7 +6,6 @@ Each library has a process of its own. Cases whose file is missing are skipped.
 import argparse
 import importlib.util
 import json
-import os
 import pickle
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from typing import Any
 
 import data
 import numpy as np
+from run import ENVIRONMENT
 from sklearn.datasets import load_digits, load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_approximation import Nystroem
@@ -176,13 +176,13 @@ def main() -> None:
         print(json.dumps(dict(timings(args.library, args.data, args.words))))
         return
     times = {}
-    env = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
     for library, module in MODULES.items():
         if importlib.util.find_spec(module.partition(".")[0]) is None:
             print(f"absent: {library}", file=sys.stderr)
             continue
         command = [sys.executable, *sys.argv, "--library", library]
-        times[library] = json.loads(subprocess.check_output(command, env=env).splitlines()[-1])
+        printed = subprocess.check_output(command, env=ENVIRONMENT)
+        times[library] = json.loads(printed.splitlines()[-1])
     report(times)
 
 

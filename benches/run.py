@@ -15,6 +15,8 @@ from jobs import GROUPS, JOBS
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results"
+# A pinned OpenBLAS core would slow the peers.
+ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
 Results = dict[str, dict[str, Any]]
 
 
@@ -43,10 +45,9 @@ def run_job(name: str, folder: Path, only: str | None, fast: bool) -> Results | 
             print(f"{name}: skipped, {Path(error.filename).name} is missing", file=sys.stderr)
             return None
     results: Results = json.loads(stored.read_text()) if stored.exists() else {}
-    env = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
     for library in libraries(only, job.peers, results):
         command = [sys.executable, HERE / "measure.py", name, library, prepared]
-        run = subprocess.run(command + ["--fast"] * fast, stdout=subprocess.PIPE, env=env)
+        run = subprocess.run(command + ["--fast"] * fast, stdout=subprocess.PIPE, env=ENVIRONMENT)
         results[library] = {"failed": True}
         if run.returncode == 0:
             results[library] = json.loads(run.stdout.splitlines()[-1])

@@ -99,8 +99,11 @@ def test_the_objective_is_the_independent_optimum(model, intercept, wide):
     assert found == pytest.approx(least_objective(model, X, y, weights), rel=1e-7)
 
 
-@STRAY_WARNING
-@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [pytest.param(m, marks=STRAY_WARNING if "crammer_singer" in repr(m) else ()) for m in MODELS],
+    ids=repr,
+)
 def test_coefficients_match_scikit_learn(model):
     X, y = data_for(model, 150)
     ours = clone(model).fit(X, y)

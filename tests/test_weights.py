@@ -62,9 +62,10 @@ def test_class_weight_is_a_factor_on_sample_weight(kind):
     )
 
 
-@STRAY_WARNING
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("multi_class", ["ovr", "crammer_singer"])
+@pytest.mark.parametrize(
+    "multi_class", ["ovr", pytest.param("crammer_singer", marks=STRAY_WARNING)]
+)
 def test_linear_class_weight_is_scikit_learns(multi_class, classes):
     X, y = blobs(classes=classes)
     params = {
