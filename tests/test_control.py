@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from joblib import Parallel, delayed
 from numpy.testing import assert_array_equal
+from reference import kkt_gap
 from samples import ESTIMATORS, KERNEL_ESTIMATORS, blobs, data_for, scores
 from sklearn.exceptions import ConvergenceWarning
 
-from oxsvm import SVC, SVCCV, LinearSVC
+from oxsvm import SVC, SVCCV, SVR, LinearSVC
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, or forks")
 
@@ -26,6 +27,15 @@ def test_max_iter_counts_pair_updates(kind, rows, limit):
     assert np.all(model.n_iter_ == limit)
     assert (model.fit_status_, model.kkt_gap_ > model.tol) == (1, True)
     assert np.isfinite(scores(model, X)).all()
+
+
+@pytest.mark.parametrize("limit", [300, 1000])
+@pytest.mark.parametrize("kind", [SVC, SVR])
+def test_a_large_fit_cut_short_reports_its_true_gap(kind, limit):
+    X, y = data_for(kind(), 12_000, 6, classes=2)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model = kind(max_iter=limit).fit(X, y)
+    assert model.kkt_gap_ == pytest.approx(kkt_gap(model, X, y), rel=1e-3)
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)

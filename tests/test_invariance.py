@@ -44,6 +44,7 @@ def test_speed_settings_do_not_move_the_optimum(kind, columns, change):
         (SVC(kernel=Kernel("subsequence")), lambda: dna(400)),
         (NuSVC(), lambda: blobs(5000)),
         (SVR(), lambda: curve(5000)),
+        (SVR(C=10), lambda: curve(15_000, 6)),
         (SVR(C=1e3), lambda: curve(4500)),
         (OneClassSVM(), lambda: blobs(5000)),
         (LinearSVC(), lambda: documents(3000, classes=19)),

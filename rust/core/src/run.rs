@@ -205,6 +205,22 @@ pub(crate) fn each<I: Send>(cycles: f64, tasks: impl Iterator<Item = I>, work: i
     });
 }
 
+/// Does `main` on this thread, while any others start on `aside`.
+pub(crate) fn alongside<R>(
+    aside: impl FnOnce() -> Result<()> + Send,
+    main: impl FnOnce() -> Result<R>,
+) -> Result<R> {
+    if !in_pool() {
+        return aside().and_then(|()| main());
+    }
+    let mut done = Ok(());
+    let result = rayon::in_place_scope(|scope| {
+        scope.spawn(|_| done = aside());
+        main()
+    });
+    done.and(result)
+}
+
 /// How many of `count` rows to give a task: a multiple of `least`, up to about `most`.
 pub(crate) fn task_rows(count: usize, least: usize, most: usize) -> usize {
     // Several tasks a thread let one that wakes late still take its share.

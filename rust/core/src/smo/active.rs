@@ -5,7 +5,12 @@
 
 use std::ops::Range;
 
+use oxsvm_simd::{Real, vectorized};
+
 use super::dual::Dual;
+use crate::Result;
+use crate::kernel::Gram;
+use crate::run::Run;
 
 /// A variable of an active sample.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,6 +18,9 @@ pub struct Place {
     pub side: usize,
     pub position: usize,
 }
+
+/// A variable, and its new value.
+pub type Move = (Place, f64);
 
 /// Samples that were set aside together.
 pub struct Dormant {
@@ -101,9 +109,9 @@ impl<'a> Active<'a> {
 
     /// Sets variables. Returns, by increasing position, what to multiply each kernel row by and add
     /// to the slopes.
-    pub fn assign(&mut self, values: impl Iterator<Item = (Place, f64)>) -> Vec<(u32, f64)> {
+    pub fn assign(&mut self, moves: &[Move]) -> Vec<(u32, f64)> {
         let mut terms: Vec<(u32, f64)> = Vec::new();
-        for (place, value) in values {
+        for &(place, value) in moves {
             let variable = self.variable(place);
             let step = value - self.parts[variable];
             if step != 0.0 {
@@ -123,6 +131,11 @@ impl<'a> Active<'a> {
         });
         terms.retain(|term| term.1 != 0.0);
         terms
+    }
+
+    /// The same `terms`, by sample in place of position.
+    pub fn by_sample(&self, terms: &[(u32, f64)]) -> Vec<(u32, f64)> {
+        terms.iter().map(|&(position, factor)| (self.sample[position as usize], factor)).collect()
     }
 
     /// How much a variable would gain by moving against one at its group's level. Negative if it
@@ -150,35 +163,57 @@ impl<'a> Active<'a> {
 
     /// The positions with a variable that is free, or within `reach` of violating.
     pub fn near(&self, levels: [f64; 2], reach: f64) -> Vec<u32> {
+        self.near_or_moved(levels, reach, &[])
+    }
+
+    /// Those, and the positions of the `moves`.
+    pub fn near_or_moved(&self, levels: [f64; 2], reach: f64, moves: &[Move]) -> Vec<u32> {
         let mut close = vec![false; self.len];
-        for side in 0..self.rise.len() {
+        moves.iter().for_each(|(place, _)| close[place.position] = true);
+        vectorized!(|_| for side in 0..self.rise.len() {
             let level = levels[self.dual.group(side)];
             let offsets = self.rise[side].iter().zip(&self.fall[side]);
             for ((close, slope), (rise, fall)) in close.iter_mut().zip(&self.slope).zip(offsets) {
                 *close |= (slope + rise >= level - reach) | (slope + fall <= level + reach);
             }
-        }
-        let (mut positions, mut count) = (vec![0; self.len + 1], 0);
-        for (position, close) in (0..).zip(close) {
-            positions[count] = position;
-            count += usize::from(close);
-        }
-        positions.truncate(count);
-        positions
+        });
+        where_set(&close)
+    }
+
+    /// The active positions that are not among `positions`.
+    pub fn others(&self, positions: &[u32]) -> Vec<u32> {
+        let mut absent = vec![true; self.len];
+        positions.iter().for_each(|&position| absent[position as usize] = false);
+        where_set(&absent)
     }
 
     /// Keeps only the increasing `positions` active.
     pub fn shrink(&mut self, positions: &[u32]) {
-        let mut order = positions.to_vec();
-        let mut kept = positions.iter().peekable();
-        order.extend((0..self.len as u32).filter(|position| kept.next_if_eq(&position).is_none()));
-        self.permute(&order);
+        self.permute(&[positions, &self.others(positions)].concat());
         let snapshot = self.member[..positions.len()]
             .iter()
             .map(|&member| (member, self.beta(member)))
             .collect();
         self.dormant.push(Dormant { positions: positions.len()..self.len, snapshot });
         self.len = positions.len();
+    }
+
+    /// Gives each sleeper's slope the steps that it has missed. [`Self::restore`] must follow.
+    pub fn update_sleepers<T: Real>(&mut self, gram: &Gram, run: &Run) -> Result<()> {
+        let mut sample_of = vec![0; self.member.len()];
+        for (&member, &sample) in self.member.iter().zip(&self.sample) {
+            sample_of[member as usize] = sample;
+        }
+        for Dormant { positions, snapshot } in &self.dormant {
+            let term = |&(member, then): &(u32, f64)| {
+                (sample_of[member as usize], then - self.beta(member))
+            };
+            let terms = Vec::from_iter(snapshot.iter().map(term).filter(|term| term.1 != 0.0));
+            let (rows, slopes) =
+                (&self.sample[positions.clone()], &mut self.slope[positions.clone()]);
+            gram.add_product::<T>(rows, &terms, slopes, run)?;
+        }
+        Ok(())
     }
 
     /// Makes every sample active again, at the position of its member. Slopes are left as they are.
@@ -201,4 +236,15 @@ impl<'a> Active<'a> {
             apply(values, order);
         }
     }
+}
+
+/// The indices of the true `flags`, found without a branch.
+fn where_set(flags: &[bool]) -> Vec<u32> {
+    let (mut indices, mut count) = (vec![0; flags.len() + 1], 0);
+    for (index, &flag) in (0..).zip(flags) {
+        indices[count] = index;
+        count += usize::from(flag);
+    }
+    indices.truncate(count);
+    indices
 }

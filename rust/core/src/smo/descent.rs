@@ -1,14 +1,17 @@
 //! The outer loop, in one precision: pick a block, optimise it, update the slopes, shrink.
 
+use std::ops::ControlFlow::{self, Break, Continue};
+
 use oxsvm_simd::Real;
 
 use super::Settings;
-use super::active::Active;
+use super::active::{Active, Move};
 use super::audit::{Auditor, Drift};
 use super::dual::Unit;
 use super::engine::{Engine, Goal, Proposal};
+use super::lag::Lag;
 use super::schedule::{REACH, Schedule};
-use crate::run::{Run, Stop};
+use crate::run::{Run, Stop, alongside};
 use crate::source::{SMALL, Source};
 use crate::{Error, Result};
 
@@ -35,6 +38,7 @@ pub struct Descent<'a, T> {
     source: &'a Source<'a>,
     run: &'a Run<'a>,
     schedule: Schedule,
+    lag: Option<Lag>,
     levels: [f64; 2],
     /// The largest |β| so far, and the largest |target|.
     largest: f64,
@@ -72,6 +76,7 @@ impl<'a, T: Real> Descent<'a, T> {
         engine.begin(active.dual);
         Self {
             schedule: Schedule::new::<T>(&active, source),
+            lag: None,
             levels: [f64::NAN; 2],
             largest: 0.0,
             target_scale: largest(0.0, active.dual.target.iter().copied()),
@@ -93,12 +98,13 @@ impl<'a, T: Real> Descent<'a, T> {
             .filter(|&(place, value)| value != self.active.parts[self.active.variable(place)])
             .collect();
         self.largest = largest(0.0, parts.iter().copied());
-        let terms = self.active.assign(moves.into_iter());
-        self.spread(&terms, None)
+        let terms = self.assign(&moves);
+        self.engine.spread(&mut self.active, &terms, self.source, self.run)
     }
 
-    /// Applies `terms` to the active slopes, unless the result is `known`.
-    fn spread(&mut self, terms: &[(u32, f64)], known: Option<&[f64]>) -> Result<()> {
+    /// Makes the `moves`, and returns the terms that the slopes must take.
+    fn assign(&mut self, moves: &[Move]) -> Vec<(u32, f64)> {
+        let terms = self.active.assign(moves);
         let roughness = |position: u32| {
             self.source
                 .roughness(self.active.sample[position as usize])
@@ -107,12 +113,7 @@ impl<'a, T: Real> Descent<'a, T> {
         self.drift.ceiling +=
             T::EPSILON * terms.iter().map(|term| term.1.abs() * roughness(term.0)).sum::<f64>();
         self.rows_applied += terms.len();
-        match known {
-            Some(slopes) => self.active.slope[..slopes.len()].copy_from_slice(slopes),
-            None if terms.is_empty() => {}
-            None => self.engine.spread(&mut self.active, terms, self.source, self.run)?,
-        }
-        Ok(())
+        terms
     }
 
     /// What the gap is measured against.
@@ -128,7 +129,7 @@ impl<'a, T: Real> Descent<'a, T> {
         unit.min(1.0)
     }
 
-    /// The gap among the active samples.
+    /// The gap among the active samples that do not lag.
     fn scan(&mut self) -> Result<f64> {
         let extremes = self.schedule.scan(&self.active);
         self.levels = extremes.levels(self.levels);
@@ -174,36 +175,68 @@ impl<'a, T: Real> Descent<'a, T> {
     fn descend(&mut self, settings: &Settings, slack: f64, share: f64) -> Result<Stop> {
         let mut record = Record { gap: f64::INFINITY, gained: self.gained, rounds: 0 };
         loop {
-            let gap = self.scan()?;
+            let (lag, source, run) = (self.lag.take(), self.source, self.run);
             let slack = if self.active.dormant.is_empty() { 1.0 } else { slack };
-            let target = slack * (1.0 - share) * settings.tol * self.unit();
-            if gap <= target {
-                return Ok(Stop::Converged);
-            } else if self.updates >= settings.max_updates {
-                return Ok(Stop::IterationLimit);
-            } else if self.run.out_of_time() {
-                return Ok(Stop::OutOfTime);
-            } else if self.is_stalled(gap, &mut record) || self.margin_vanishes(gap) {
-                return Ok(Stop::Stalled);
-            }
-            if settings.shrinking && self.shrink(gap) {
-                self.scan()?;
-            }
-            let plan = self.schedule.plan::<T>(&self.active, self.levels, gap, self.updates);
-            let goal = Goal {
-                levels: self.levels,
-                gap,
-                // Going past the target saves a round, unless the block holds every variable.
-                target: (plan.reduction * gap)
-                    .max(if self.schedule.fetches { 0.9 } else { 0.6 } * target),
-                most_updates: plan.most_updates.min(settings.max_updates - self.updates),
+            let settings = &Settings { tol: slack * (1.0 - share) * settings.tol, ..*settings };
+            let (proposal, gap) = match lag {
+                None => match self.propose(settings, &mut record)? {
+                    Break(stop) => return Ok(stop),
+                    Continue(round) => round,
+                },
+                Some(mut lag) => {
+                    // Shrinking waits until all the slopes are known.
+                    let unshrunk = Settings { shrinking: false, ..*settings };
+                    let next = alongside(
+                        || lag.catch_up::<T>(source.gram::<T>(), run),
+                        || self.propose(&unshrunk, &mut record),
+                    )?;
+                    lag.give_back(&mut self.active);
+                    // Whether to stop is for a round in which nothing lags.
+                    let Continue((mut proposal, gap)) = next else { continue };
+                    if settings.shrinking {
+                        self.shrink(gap, &mut proposal.moves);
+                    }
+                    (proposal, gap)
+                }
             };
-            let proposal =
-                self.engine.optimise(&self.active, &plan.places, &goal, self.source, self.run)?;
             if !self.accept(&proposal, gap)? {
                 return Ok(Stop::Stalled);
             }
         }
+    }
+
+    /// Picks a block and optimises it, unless it is time to stop. Also returns the gap before.
+    fn propose(
+        &mut self,
+        settings: &Settings,
+        record: &mut Record,
+    ) -> Result<ControlFlow<Stop, (Proposal, f64)>> {
+        let gap = self.scan()?;
+        let target = settings.tol * self.unit();
+        if gap <= target {
+            return Ok(Break(Stop::Converged));
+        } else if self.updates >= settings.max_updates {
+            return Ok(Break(Stop::IterationLimit));
+        } else if self.run.out_of_time() {
+            return Ok(Break(Stop::OutOfTime));
+        } else if self.is_stalled(gap, record) || self.margin_vanishes(gap) {
+            return Ok(Break(Stop::Stalled));
+        }
+        if settings.shrinking && self.shrink(gap, &mut []) {
+            self.scan()?;
+        }
+        let plan = self.schedule.plan::<T>(&self.active, self.levels, gap, self.updates);
+        let goal = Goal {
+            levels: self.levels,
+            gap,
+            // Going past the target saves a round, unless the block holds every variable.
+            target: (plan.reduction * gap)
+                .max(if self.schedule.fetches { 0.9 } else { 0.6 } * target),
+            most_updates: plan.most_updates.min(settings.max_updates - self.updates),
+        };
+        let proposal =
+            self.engine.optimise(&self.active, &plan.places, &goal, self.source, self.run)?;
+        Ok(Continue((proposal, gap)))
     }
 
     /// Whether the gap is down to rounding error, or neither it nor the objective has improved in
@@ -227,8 +260,8 @@ impl<'a, T: Real> Descent<'a, T> {
 
     /// Takes the block's steps, unless they are too large for the precision.
     fn accept(&mut self, proposal: &Proposal, gap: f64) -> Result<bool> {
-        let values = &proposal.values;
-        let largest = largest(self.largest, values.iter().map(|value| value.1));
+        let moves = &proposal.moves;
+        let largest = largest(self.largest, moves.iter().map(|&(_, value)| value));
         let scale = if let Unit::Absolute = self.active.dual.unit {
             self.target_scale
         } else {
@@ -238,8 +271,6 @@ impl<'a, T: Real> Descent<'a, T> {
         if noise.is_nan() || noise > MOST_NOISE * scale {
             return Ok(false);
         }
-        (self.largest, self.levels) = (largest, proposal.levels);
-        self.updates += proposal.updates;
 
         let step = |&(place, value)| {
             (
@@ -247,28 +278,42 @@ impl<'a, T: Real> Descent<'a, T> {
                 self.active.slope[place.position],
             )
         };
-        let before: Vec<(f64, f64)> = values.iter().map(step).collect();
-        let terms = self.active.assign(values.iter().copied());
-        self.spread(&terms, proposal.slopes.as_deref())?;
-        for ((place, _), (step, slope)) in values.iter().zip(before) {
+        let before: Vec<(f64, f64)> = moves.iter().map(step).collect();
+        let terms = self.assign(moves);
+        let Self { active, engine, source, run, .. } = self;
+        match &proposal.slopes {
+            Some(slopes) => active.slope[..slopes.len()].copy_from_slice(slopes),
+            None if !terms.is_empty() && Lag::pays::<T>(active, source) => {
+                let gram = source.gram::<T>();
+                self.lag = Some(Lag::spread::<T>(active, (&terms, moves), self.levels, gram, run)?);
+            }
+            None => engine.spread(active, &terms, source, run)?,
+        }
+        (self.largest, self.levels) = (largest, proposal.levels);
+        self.updates += proposal.updates;
+        for ((place, _), (step, slope)) in moves.iter().zip(before) {
             let mean = 0.5 * (slope + self.active.slope[place.position]);
             self.gained += step * (mean + self.active.dual.offset(place.side));
         }
         Ok(true)
     }
 
-    /// Sets aside the samples that are far from violating, if they are enough to matter.
-    fn shrink(&mut self, gap: f64) -> bool {
+    /// Sets aside the samples that are far from violating, if they are enough to matter. Those
+    /// with `moves` to make stay, and the moves follow them.
+    fn shrink(&mut self, gap: f64, moves: &mut [Move]) -> bool {
         let pointless = self.active.len <= SMALL || self.schedule.fetches || self.engine.rows_fit();
         if pointless || self.rows_applied < ROWS_BETWEEN_SHRINKS {
             return false;
         }
         self.rows_applied = 0;
-        let kept = self.active.near(self.levels, REACH * gap);
+        let kept = self.active.near_or_moved(self.levels, REACH * gap, moves);
         if kept.len() as f64 > MOST_KEPT * self.active.len as f64 {
             return false;
         }
         self.schedule.selector.relocate(|position| kept.binary_search(&(position as u32)).ok());
+        for (place, _) in moves {
+            place.position = kept.partition_point(|&at| (at as usize) < place.position);
+        }
         self.engine.retain_rows(&kept);
         self.active.shrink(&kept);
         true
@@ -280,21 +325,8 @@ impl<'a, T: Real> Descent<'a, T> {
         if active.dormant.is_empty() {
             return Ok(());
         }
-        let mut sample_of = vec![0; active.member.len()];
-        active
-            .member
-            .iter()
-            .zip(&active.sample)
-            .for_each(|(&member, &sample)| sample_of[member as usize] = sample);
-        for batch in std::mem::take(&mut active.dormant).into_iter().filter(|_| catch_up) {
-            let terms = batch
-                .snapshot
-                .iter()
-                .map(|&(member, then)| (sample_of[member as usize], then - active.beta(member)));
-            let terms: Vec<(u32, f64)> = terms.filter(|term| term.1 != 0.0).collect();
-            let (rows, slopes) =
-                (&active.sample[batch.positions.clone()], &mut active.slope[batch.positions]);
-            self.source.gram::<T>().add_product::<T>(rows, &terms, slopes, self.run)?;
+        if catch_up {
+            active.update_sleepers::<T>(self.source.gram::<T>(), self.run)?;
         }
         self.schedule.selector.relocate(|position| Some(active.member[position] as usize));
         self.engine.forget_rows();

@@ -2,7 +2,7 @@
 
 use oxsvm_simd::Real;
 
-use super::active::{Active, Place};
+use super::active::{Active, Move, Place};
 use super::block::{Block, Outcome};
 use super::dual::Dual;
 use super::fetch::Fetcher;
@@ -48,8 +48,7 @@ pub struct Goal {
 
 /// What it did.
 pub struct Proposal {
-    /// The variables that moved.
-    pub values: Vec<(Place, f64)>,
+    pub moves: Vec<Move>,
     /// The new slopes of all active samples, if the block knows them.
     pub slopes: Option<Vec<f64>>,
     pub updates: u64,
@@ -104,18 +103,31 @@ impl<T: Real> Engine<T> {
         source: &Source,
         run: &Run,
     ) -> Result<()> {
-        let cached = self.ready_cache(active, source)?;
-        let (gram, samples, slopes) =
-            (source.gram::<T>(), &active.sample[..active.len], &mut active.slope[..active.len]);
-        if cached {
-            let sides = active.rise.iter().zip(&active.fall);
-            let is_free =
-                |at: u32| sides.clone().any(|(rise, fall)| rise[at as usize] == fall[at as usize]);
-            return self.cache.add_product(gram, samples, (terms, &is_free), slopes, run);
+        let (gram, len) = (source.gram::<T>(), active.len);
+        if terms.is_empty() {
+            return Ok(());
+        } else if !self.ready_cache(active, source)? {
+            let terms = active.by_sample(terms);
+            return gram.add_product::<T>(
+                &active.sample[..len],
+                &terms,
+                &mut active.slope[..len],
+                run,
+            );
         }
-        let terms: Vec<(u32, f64)> =
-            terms.iter().map(|&(position, factor)| (samples[position as usize], factor)).collect();
-        gram.add_product::<T>(samples, &terms, slopes, run)
+        let mut slopes = std::mem::take(&mut active.slope);
+        let is_free = |at: u32| {
+            (0..active.rise.len()).any(|side| active.is_free(Place { side, position: at as usize }))
+        };
+        self.cache.add_product(
+            gram,
+            &active.sample[..len],
+            (terms, &is_free),
+            &mut slopes[..len],
+            run,
+        )?;
+        active.slope = slopes;
+        Ok(())
     }
 
     /// Optimises the variables at `places`, which are in order, with all others fixed.
@@ -150,11 +162,11 @@ impl<T: Real> Engine<T> {
         let Outcome { updates, shifts, .. } = solve(block, &mut rows, effort, goal, run)?;
 
         let slots = || places.iter().copied().zip(layout.cover.slots.iter().copied());
-        let (mut values, mut steps) = (Vec::new(), Vec::new());
+        let (mut moves, mut steps) = (Vec::new(), Vec::new());
         for (place, slot) in slots() {
             let (new, old) = (block.variables[slot].value, active.parts[active.variable(place)]);
             if new != old {
-                values.push((place, new));
+                moves.push((place, new));
                 steps.push((slot, new - old));
             }
         }
@@ -167,7 +179,7 @@ impl<T: Real> Engine<T> {
             slopes
         });
         let levels = [0, 1].map(|group| goal.levels[group] + shifts[group]);
-        Ok(Proposal { values, slopes, updates, levels })
+        Ok(Proposal { moves, slopes, updates, levels })
     }
 
     /// Sets up the block.

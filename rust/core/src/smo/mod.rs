@@ -13,6 +13,7 @@ mod descent;
 mod dual;
 mod engine;
 mod fetch;
+mod lag;
 mod layout;
 mod newton;
 mod rows;
