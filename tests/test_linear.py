@@ -150,6 +150,23 @@ def test_the_reported_gap_bounds_the_error(model, data, C):
     assert objective(model, X, y) <= (1 + 1e-7 + 1.01 * model.duality_gap_) * objective(exact, X, y)
 
 
+@pytest.mark.parametrize(("C", "dtype"), [(1, np.float32), (1000, np.float64)])
+def test_counts_of_a_few_words_a_row_converge(C, dtype):
+    """The dual is ill-conditioned, so this is for conjugate gradients. Some rows are empty."""
+    rng = np.random.default_rng(0)
+    starts = np.r_[0, rng.integers(0, 30, 2500).cumsum()]
+    words = rng.zipf(1.3, starts[-1]) % 5000
+    X = sp.csr_array((np.ones(len(words), dtype), words, starts), shape=(2500, 5000))
+    y = X @ rng.normal(size=5000) / 5 + rng.normal(size=2500)
+    model = LinearSVR(C=C, intercept_scaling=1.0).fit(X, y)
+    assert model.duality_gap_ <= model.tol
+    # Stored zeros make the rows too long to be sorted by length, which must give the same optimum.
+    padded = sp.hstack([X, np.ones((2500, 40), dtype)], format="csr")
+    padded.data[padded.indices >= 5000] = 0
+    other = clone(model).fit(padded, y)
+    assert objective(model, X, y) == pytest.approx(objective(other, padded, y), rel=1e-4)
+
+
 @pytest.mark.filterwarnings("ignore:Liblinear failed")
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine, load_digits])
 @pytest.mark.parametrize("model", MODELS, ids=repr)

@@ -1,16 +1,25 @@
 //! The Newton direction by conjugate gradients, for when there are too many weights to factor.
 
 use oxsvm_plugin::RowBuffer;
-use oxsvm_simd::{add_scaled, dot, vectorized};
+use oxsvm_simd::{SparseRows, add_scaled, dot, vectorized};
 
 use super::curvature::{System, by_row};
-use super::design::{add_to, part_rows};
+use super::design::{Design, add_to, part_rows};
 use super::loss::Bend;
-use super::rows::{add_row, dot_row};
+use super::rows::{add_row, as_matrix, dot_row};
 use crate::Result;
 use crate::run::{Run, map};
 
 const MOST_STEPS: usize = 1000;
+/// The share of the squared residual to get down to. A looser direction understates what Newton's
+/// method has left to gain, so the smoothing narrows too soon and hard problems take far longer.
+const REDUCTION: f64 = 0.002;
+/// Sparse rows with fewer entries than this cost less than the mispredicted ends of their loops.
+const SHORT_ROW: f64 = 40.0;
+/// So up to this many entries are copied, with rows of equal length together.
+const MOST_COPIED: f64 = 2e6;
+/// The order holds within each run of this many rows, so that threads still get equal shares.
+const SORTED_TOGETHER: u32 = 1024;
 
 impl System<'_> {
     /// Adds to `sums` what `add` gives for runs of whole rows.
@@ -90,13 +99,37 @@ impl System<'_> {
         Ok(diagonal.into_iter().map(|x| 1.0 / (1.0 + x / (10.0 * usual))).collect())
     }
 
-    /// Goes on until the residual is a tenth of what it was.
+    /// Solves roughly, on a copy of the bent rows if that is faster to go over.
     pub(super) fn iterate(
         &self,
-        mut residual: Vec<f64>,
+        slope: Vec<f64>,
         penalties: &[f64],
         run: &Run,
     ) -> Result<Vec<f64>> {
+        let Self { design, bends, .. } = *self;
+        let short = design.matrix.is_sparse() && design.entries() < SHORT_ROW;
+        if !short || !(1.0..MOST_COPIED).contains(&(bends.len() as f64 * design.entries())) {
+            return self.descend(slope, penalties, run);
+        }
+        let mut order = Vec::from_iter(by_row(bends));
+        order.sort_by_cached_key(|bends| {
+            (bends[0].row / SORTED_TOGETHER, design.row_entries(bends[0].row as usize))
+        });
+        let (mut copy, mut buffer) = (SparseRows::default(), RowBuffer::default());
+        let mut renumbered = Vec::with_capacity(bends.len());
+        for (row, bends) in (0..).zip(order) {
+            let entries = design.row(bends[0].row as usize, &mut buffer);
+            copy.features.extend_from_slice(entries.indices.unwrap_or_default());
+            copy.values.extend_from_slice(entries.values);
+            copy.end_row();
+            renumbered.extend(bends.iter().map(|&bend| Bend { row, ..bend }));
+        }
+        let rows = Vec::from_iter(0..copy.count() as u32);
+        let design = &Design::new(as_matrix(&copy, design.width()), &rows, design.intercept);
+        System { design, bends: &renumbered, ..*self }.descend(slope, penalties, run)
+    }
+
+    fn descend(&self, mut residual: Vec<f64>, penalties: &[f64], run: &Run) -> Result<Vec<f64>> {
         let (size, inverse) = (residual.len(), self.preconditioner(residual.len(), run)?);
         let (mut direction, mut search, mut product) =
             (vec![0.0; size], vec![0.0; size], vec![0.0; size]);
@@ -107,7 +140,8 @@ impl System<'_> {
                 product.iter_mut().zip(factors).for_each(|(out, (a, b))| *out = a * b);
                 dot(simd, &product, &residual)
             });
-            if norm <= 0.01 * *first.get_or_insert(norm) || (last.is_finite() && run.out_of_time())
+            if norm <= REDUCTION * *first.get_or_insert(norm)
+                || (last.is_finite() && run.out_of_time())
             {
                 break;
             }

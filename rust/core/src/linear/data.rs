@@ -5,9 +5,10 @@
 //! reflection, which leaves the L2 penalty unchanged, turns their centre onto one axis, and all
 //! that remains is a badly scaled column.
 
-use oxsvm_plugin::{Indices, Layout, Matrix, RowBuffer, Values};
+use oxsvm_plugin::{Layout, Matrix, RowBuffer};
 use oxsvm_simd::SparseRows;
 
+use super::rows::as_matrix;
 use super::{Design, Intercept};
 use crate::Result;
 use crate::error::zeros;
@@ -80,12 +81,7 @@ impl<'a> Data<'a> {
         let (count, columns) = (self.matrix.rows, copy.plain.len() + copy.centre.len());
         let matrix = match &copy.rows {
             Rows::Dense(values) => Matrix::dense(values, count, columns),
-            Rows::Sparse(rows) => {
-                let starts = Indices::Wide(bytemuck::cast_slice(rows.starts()).into());
-                let indices = Indices::Narrow(bytemuck::cast_slice(&rows.features).into());
-                let values = Values::Double(rows.values[..].into());
-                Matrix { rows: count, columns, values, layout: Layout::Sparse { starts, indices } }
-            }
+            Rows::Sparse(rows) => as_matrix(rows, columns),
         };
         Design::new(
             matrix,

@@ -36,6 +36,10 @@ impl<'a> Design<'a> {
         self.matrix.stored() as f64 / self.matrix.rows as f64
     }
 
+    pub fn row_entries(&self, index: usize) -> usize {
+        self.matrix.span(self.rows[index] as usize).len()
+    }
+
     /// The mean squared norm of a sample of rows.
     pub fn mean_square(&self) -> f64 {
         let (count, mut buffer) = (self.len().min(32), RowBuffer::default());

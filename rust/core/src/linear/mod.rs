@@ -28,7 +28,8 @@ pub use scores::{Weights, scores};
 use crate::run::{Run, Stop, threads};
 use crate::{Error, Result};
 
-/// Problems with fewer entries than this are solved almost exactly, since that takes no time.
+/// A problem is solved almost exactly if both its entries and those of its smaller Gram matrix are
+/// fewer than this, since that takes no time.
 const TINY: usize = 50_000;
 const TINY_TOL: f64 = 1e-10;
 
@@ -124,10 +125,8 @@ pub fn fit(
     run: &Run,
 ) -> Result<Report> {
     let outputs = out.len() / (matrix.columns + 1);
-    let aim = Limits {
-        tol: if matrix.stored() < TINY { limits.tol.min(TINY_TOL) } else { limits.tol },
-        ..limits
-    };
+    let tiny = matrix.stored() < TINY && matrix.columns.min(matrix.rows) <= TINY.isqrt();
+    let aim = Limits { tol: if tiny { limits.tol.min(TINY_TOL) } else { limits.tol }, ..limits };
     let mut report = run.execute(20.0 * (matrix.stored() * outputs) as f64, || {
         let data =
             Data::new(matrix, intercept, !matches!(task, Task::OneVsRest { l1: true, .. }), run)?;

@@ -5,7 +5,7 @@
 //! Lagrangian method. Only rows on the smoothed part have curvature, so steps get cheaper as it
 //! goes, and dual variables land exactly on their bounds. No step depends on the columns' scale.
 
-use oxsvm_simd::{dot, vectorized};
+use oxsvm_simd::{add_scaled, dot, vectorized};
 
 use super::curvature::{Hessian, System, is_explicit};
 use super::design::{Design, add_to, part_rows};
@@ -19,7 +19,7 @@ use crate::run::{Run, Stop, map};
 const CHUNK: usize = 1024;
 /// The smoothing narrows by one of these factors each time the anchor moves.
 const NARROWING: f64 = 6.0;
-const SCARCE_NARROWING: f64 = 1.6;
+const SCARCE_NARROWING: f64 = 1.3;
 /// The narrowest smoothing, relative to the targets. Below it rounding would show in the duals.
 const NARROWEST: f64 = 1e-8;
 /// Steps with no gain and no better gap, after which rounding has won.
@@ -47,6 +47,8 @@ struct Newton<'a> {
     run: &'a Run<'a>,
     point: Point,
     scores: Vec<f64>,
+    /// Of the scores, along the latest direction.
+    changes: Vec<f64>,
     anchors: Vec<f64>,
     width: f64,
     /// Σ cα x, laid out as the weights are.
@@ -76,6 +78,7 @@ pub fn solve(
     let cycles = design.len() as f64 * design.row_cost() + 10.0 * entries as f64;
     let mut newton = Newton {
         scores: vec![0.0; entries],
+        changes: vec![0.0; entries],
         anchors: std::mem::replace(&mut point.duals, vec![0.0; entries]),
         width: if loss.is_squared() {
             0.0
@@ -128,7 +131,7 @@ impl Newton<'_> {
         kkt_tol: Option<f64>,
         (spread, size): (f64, f64),
     ) -> Result<Stop> {
-        let (mut hessian, mut changes) = (Hessian::default(), vec![0.0; self.scores.len()]);
+        let (mut hessian, mut anchored) = (Hessian::default(), self.point.weights.clone());
         let (mut best, mut decrement) =
             ((f64::INFINITY, self.point.report.iterations), f64::INFINITY);
         // The iteration at which the anchor last moved, and the gap then.
@@ -181,13 +184,18 @@ impl Newton<'_> {
             // The anchor moves on when smoothing, not the slope, is what holds the gap up.
             if self.width > 0.0
                 && !supported
-                && (settled || (length > 0.5 && decrement <= 0.5 * measure.gap))
+                && (settled || (length > 0.9 && decrement <= 0.5 * measure.gap))
             {
                 let factor = self.narrowing(steps - stage.0, measure.gap / stage.1);
                 stage = (steps, measure.gap);
                 self.anchors.copy_from_slice(&self.point.duals);
                 self.width = (self.width / factor).max(NARROWEST * spread);
                 decrement = f64::INFINITY;
+                // The weights tend to go on as they went since the anchor's last move. Following
+                // them is cheap, and shows the next direction more of the rows that will bend.
+                let last = std::mem::replace(&mut anchored, self.point.weights.clone());
+                let trend = Vec::from_iter(anchored.iter().zip(last).map(|(now, then)| now - then));
+                self.advance(&trend, None)?;
                 continue;
             }
             let Some(direction) = self.direction(&mut hessian, &slope, costs / spread, rough)?
@@ -195,16 +203,22 @@ impl Newton<'_> {
                 return Ok(Stop::Stalled);
             };
             decrement = vectorized!(|simd| dot(simd, &slope, &direction));
-            self.design.multiply(&direction, &mut changes, self.run)?;
-            length = self.search(&direction, &changes, decrement)?;
+            length = self.advance(&direction, Some(decrement))?;
             decrement *= length.max(1.0);
             rough &= decrement > 0.1 * objective && length > 0.4;
-            self.point.weights.iter_mut().zip(&direction).for_each(|(w, d)| *w += length * d);
-            self.scores
-                .iter_mut()
-                .zip(&changes)
-                .for_each(|(score, change)| *score += length * change);
         }
+    }
+
+    /// Goes along `direction` while the objective falls, and returns how far. `fall` is its rate at
+    /// first, if known.
+    fn advance(&mut self, direction: &[f64], fall: Option<f64>) -> Result<f64> {
+        self.design.multiply(direction, &mut self.changes, self.run)?;
+        let length = self.search(direction, fall)?;
+        vectorized!(|simd| {
+            add_scaled(simd, &mut self.point.weights, length, direction);
+            add_scaled(simd, &mut self.scores, length, &self.changes);
+        });
+        Ok(length)
     }
 
     /// Narrowing speeds the anchor but slows Newton's method, so it waits if the last stage took
@@ -283,16 +297,22 @@ impl Newton<'_> {
         system.solve(hessian, slope, rough, self.run)
     }
 
-    /// A length at which the objective's rate of fall, `fall` at first, has nearly vanished.
-    fn search(&self, direction: &[f64], changes: &[f64], fall: f64) -> Result<f64> {
+    /// A length at which the objective's rate of fall has nearly vanished.
+    fn search(&self, direction: &[f64], fall: Option<f64>) -> Result<f64> {
         let (linear, quadratic) =
             (self.penalised(&self.point.weights, direction), self.penalised(direction, direction));
         let fall_at =
-            |length: f64| Ok(self.loss_fall(changes, length)? - linear - length * quadratic);
+            |length: f64| self.loss_fall(length).map(|fall| fall - linear - length * quadratic);
+        let fall = match fall {
+            Some(fall) => fall,
+            None => match fall_at(0.0)? {
+                fall if fall > 0.0 => fall,
+                _ => return Ok(0.0),
+            },
+        };
         let (mut short, mut long, mut length) = ((0.0, fall), None::<(f64, f64)>, 1.0);
         for attempt in 0..40 {
-            let rate: Result<f64> = fall_at(length);
-            match rate? {
+            match fall_at(length)? {
                 rate if rate.abs() <= 0.15 * fall => return Ok(length),
                 rate if rate > 0.0 => short = (length, rate),
                 rate => long = Some((length, rate)),
@@ -309,11 +329,11 @@ impl Newton<'_> {
     }
 
     /// How fast the smoothed loss falls after a step of `length`.
-    fn loss_fall(&self, changes: &[f64], length: f64) -> Result<f64> {
+    fn loss_fall(&self, length: f64) -> Result<f64> {
         let chunk = CHUNK.next_multiple_of(self.loss.outputs);
         let parts = map(
-            4.0 * changes.len() as f64,
-            changes.chunks(self.part).enumerate(),
+            4.0 * self.changes.len() as f64,
+            self.changes.chunks(self.part).enumerate(),
             |(index, changes)| {
                 let (mut scores, mut duals, mut fall) = (vec![0.0; chunk], vec![0.0; chunk], 0.0);
                 for (first, changes) in

@@ -2,7 +2,14 @@
 
 use oxsvm_plugin::{Indices, Layout, Matrix, Row, Values};
 use oxsvm_simd::prelude::*;
-use oxsvm_simd::{add_scaled, dot, prefetch};
+use oxsvm_simd::{SparseRows, add_scaled, dot, prefetch};
+
+pub fn as_matrix(rows: &SparseRows<f64>, columns: usize) -> Matrix<'_> {
+    let starts = Indices::Wide(bytemuck::cast_slice(rows.starts()).into());
+    let indices = Indices::Narrow(bytemuck::cast_slice(&rows.features).into());
+    let values = Values::Double(rows.values[..].into());
+    Matrix { rows: rows.count(), columns, values, layout: Layout::Sparse { starts, indices } }
+}
 
 #[inline(always)]
 pub fn dot_row<S: Simd>(simd: S, row: Row, weights: &[f64]) -> f64 {
