@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.datasets import make_classification, make_friedman1
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import scale
 
 Data = tuple[Any, np.ndarray]
@@ -56,6 +56,16 @@ def tfidf(name: str, **options: Any) -> Loader:
         texts, y = strings(name)(folder)
         X = TfidfVectorizer(sublinear_tf=True, **options).fit_transform(texts)
         return X.sorted_indices(), y
+
+    return load
+
+
+def counts(name: str) -> Loader:
+    """Word counts of a text file."""
+
+    def load(folder: Path) -> Data:
+        texts, y = strings(name)(folder)
+        return CountVectorizer(dtype=np.float64).fit_transform(texts).sorted_indices(), y
 
     return load
 

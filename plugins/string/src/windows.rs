@@ -38,25 +38,27 @@ impl<W> Windows<W> {
         self.both_strands.then(|| string.iter().rev().map(complement).collect())
     }
 
-    fn strands(&self, string: &[u32]) -> impl Iterator<Item = Vec<u32>> + use<W> {
-        [string.to_vec()].into_iter().chain(self.other_strand(string))
+    fn strands(&self, string: &[u32]) -> Vec<Vec<u32>> {
+        [string.to_vec()].into_iter().chain(self.other_strand(string)).collect()
     }
 
     /// Writes a block from a table for each column, if windows are so few that this is faster.
     fn compare_by_tables(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]) -> bool {
-        let strands = Vec::from_iter(columns.iter().flat_map(|string| self.strands(string)));
-        let all = || rows.iter().copied().chain(strands.iter().map(Vec::as_slice));
+        let strands = Vec::from_iter(columns.iter().map(|string| self.strands(string)));
+        let flat = || strands.iter().flatten().map(Vec::as_slice);
+        let all = || rows.iter().copied().chain(flat());
         let alphabet = Alphabet::new(all(), self.hamming.window);
         let symbols = rows.iter().map(|row| row.len()).sum::<usize>() as f64;
-        let direct = self.hamming.cost(1.0) * symbols * strands.concat().len() as f64;
+        let direct =
+            self.hamming.cost(1.0) * symbols * flat().map(<[u32]>::len).sum::<usize>() as f64;
         let cycles = (alphabet.table_cost() + LOOKUP_CYCLES * symbols) * columns.len() as f64;
         if cycles > direct || !all().all(|string| alphabet.spells(string)) {
             return false;
         }
         let windows: Vec<Vec<usize>> =
             rows.iter().map(|row| alphabet.windows(row).collect()).collect();
-        for (j, column) in columns.iter().enumerate() {
-            let terms = Vec::from_iter(self.strands(column).map(|strand| (strand, 1.0)));
+        for (j, own) in strands.into_iter().enumerate() {
+            let terms = Vec::from_iter(own.into_iter().map(|strand| (strand, 1.0)));
             let table = WindowTable::new(&self.hamming, alphabet.clone(), &terms);
             for (windows, out) in windows.iter().zip(out.chunks_mut(columns.len())) {
                 // The weights are whole numbers, so this undoes the table's rounding error.
@@ -109,12 +111,13 @@ impl<W: Weighting> Pairwise for Windows<W> {
     }
 
     fn collapse(&self, terms: &[(&[u32], f64)], cycles: f64) -> Option<Collapsed> {
-        let all = Vec::from_iter(terms.iter().flat_map(|term| self.strands(term.0)));
-        let alphabet = Alphabet::new(all.iter().map(Vec::as_slice), self.hamming.window);
+        let strands = Vec::from_iter(terms.iter().map(|term| self.strands(term.0)));
+        let alphabet =
+            Alphabet::new(strands.iter().flatten().map(Vec::as_slice), self.hamming.window);
         let (mut held, mut left_out) = (Vec::new(), Vec::new());
-        for (index, &(string, factor)) in terms.iter().enumerate() {
-            match self.strands(string).all(|strand| alphabet.spells(&strand)) {
-                true => held.extend(self.strands(string).map(|strand| (strand, factor))),
+        for (index, (own, &(_, factor))) in strands.into_iter().zip(terms).enumerate() {
+            match own.iter().all(|strand| alphabet.spells(strand)) {
+                true => held.extend(own.into_iter().map(|strand| (strand, factor))),
                 false => left_out.push(index),
             }
         }

@@ -19,7 +19,11 @@ pub const MOST_LANES: usize = 16;
 /// Rows with more entries than this in all are worth prefetching.
 const FAR_ENTRIES: usize = 1 << 17;
 /// Scores are expected to move by no more than this share of the worst violation.
-const REST: f64 = 0.2;
+const REST: f64 = 0.05;
+/// Each step goes this many times as far as is best for its own row. Any factor below 2 converges.
+const OVERSHOOT: f64 = 1.3;
+/// A look at the gap reads every row, so the epochs between two cover twice as many, up to this.
+const MOST_SHORT_EPOCHS: usize = 30;
 /// The intercept adds at most this share to the curvature of a typical step.
 const LEVERAGE: f64 = 0.05;
 /// The gap is noisy, so its rate is judged over this share of the rival's time.
@@ -110,7 +114,8 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         let mut history = vec![(f64::INFINITY, 0.0); reports.len()];
         let mut awake = vec![1.0; reports.len()];
         while running.contains(&true) {
-            let batch = if limits.max_iter == 0 { 0 } else { 3 + epochs / 8 };
+            let fewest = (2 * self.design.len() / order.len().max(1)).min(MOST_SHORT_EPOCHS);
+            let batch = if limits.max_iter == 0 { 0 } else { fewest.max(3 + epochs / 8) };
             for _ in (0..batch).take_while(|_| !run.out_of_time()) {
                 random.shuffle(&mut order);
                 self.epoch(&order, run)?;
@@ -215,7 +220,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
                 }
                 let (row, square, first) = (
                     design.row(i, &mut buffer),
-                    (self.squares[i] + self.leverage).max(1e-300),
+                    ((self.squares[i] + self.leverage) * OVERSHOOT.recip()).max(1e-300),
                     i * k,
                 );
                 self.score(simd, row, scores);
