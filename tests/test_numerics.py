@@ -210,3 +210,19 @@ def test_a_vanishing_margin_is_refused_long_before_the_iteration_limit():
     X, y = blobs(1500, 2, shift=0.8)
     with pytest.raises(ValueError, match=r"no solution at nu=0\.1"):
         NuSVC(nu=0.1, max_iter=400_000).fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore:The solver cannot converge")
+@pytest.mark.parametrize(("rows", "seed", "tol"), [(4090, 0, 1e-16), (20_000, 1, 1e-10)])
+def test_a_tol_near_rounding_error_leaves_no_sample_asleep(rows, seed, tol):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 4))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + 0.3 * rng.normal(size=rows) > 0
+    assert kkt_gap(SVC(C=100, tol=tol).fit(X, y), X, y) < 1e-8
+
+
+def test_slow_progress_with_a_kernel_of_low_rank_is_no_stall():
+    X = np.random.default_rng(1).normal(size=(6000, 1))
+    y = np.sin(2 * X[:, 0]) + 0.3 * X[:, 0] ** 2
+    model = NuSVR(kernel="poly", degree=2, C=1000, nu=0.9).fit(X, y)
+    assert model.kkt_gap_ <= model.tol

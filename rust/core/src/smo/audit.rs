@@ -30,6 +30,11 @@ pub struct Drift {
 }
 
 impl Drift {
+    /// The most that a slope is wrong by.
+    pub fn in_any_slope(&self) -> f64 {
+        SLOPE_SAFETY * self.largest
+    }
+
     pub fn exceeds(&self, tol: f64) -> bool {
         GAP_SAFETY * self.largest > MOST_SHARE * tol
     }
@@ -91,7 +96,7 @@ impl Auditor {
             self.share = self.share.max(GAP_SAFETY * untreated / tol);
         }
         if drift.exceeds(tol) {
-            let mut stale = active.near(levels, gap + tol + SLOPE_SAFETY * drift.largest);
+            let mut stale = active.near(levels, gap + tol + drift.in_any_slope());
             stale.retain(|&position| {
                 !std::mem::replace(
                     &mut self.refreshed[active.member[position as usize] as usize],

@@ -26,6 +26,8 @@ const MOST_KEPT: f64 = 0.8;
 const MOST_NOISE: f64 = 0.05;
 /// A precision whose drift has mattered this often is not enough.
 const MOST_FAILED_AUDITS: usize = 4;
+/// How often the sleepers may give a stalled solve more to do.
+const MOST_STALLS: usize = 30;
 /// A margin that is known to be below this share of the kernel's scale, and still unresolved after
 /// this many updates a sample, counts as zero. It would stand for a C of ten million or more.
 const LEAST_MARGIN: f64 = 1e-7;
@@ -40,8 +42,9 @@ pub struct Descent<'a, T> {
     schedule: Schedule,
     lag: Option<Lag>,
     levels: [f64; 2],
-    /// The largest |β| so far, and the largest |target|.
+    /// The largest |β| so far, the largest that the bounds allow, and the largest |target|.
     largest: f64,
+    widest: f64,
     target_scale: f64,
     /// Kernel rows applied since shrinking was last considered.
     rows_applied: usize,
@@ -79,6 +82,7 @@ impl<'a, T: Real> Descent<'a, T> {
             lag: None,
             levels: [f64::NAN; 2],
             largest: 0.0,
+            widest: largest(0.0, active.dual.low.iter().chain(&active.dual.high).copied()),
             target_scale: largest(0.0, active.dual.target.iter().copied()),
             rows_applied: 0,
             updates: 0,
@@ -139,11 +143,17 @@ impl<'a, T: Real> Descent<'a, T> {
 
     /// Runs to the end. Returns why it stopped, and the gap in its unit.
     pub fn run(&mut self, settings: &Settings) -> Result<(Stop, f64)> {
-        let mut auditor = Auditor::new(&self.active);
+        let (mut auditor, mut stalls) = (Auditor::new(&self.active), 0);
         let mut slack = if self.source.row_bytes > 0 { 1.0 } else { FIRST_LOOK };
         loop {
             let mut stop =
                 self.descend(settings, std::mem::replace(&mut slack, 1.0), auditor.share)?;
+            // The gap that rounding accounts for. A margin that vanishes accounts for any.
+            let mut floor = f64::INFINITY;
+            if stop == Stop::Stalled {
+                floor =
+                    Some(self.scan()?).filter(|&gap| !self.margin_vanishes(gap)).unwrap_or(floor);
+            }
             self.wake(stop != Stop::OutOfTime)?;
             let mut gap = self.scan()?;
             if stop == Stop::Converged {
@@ -160,8 +170,13 @@ impl<'a, T: Real> Descent<'a, T> {
                     if auditor.failures < MOST_FAILED_AUDITS {
                         continue;
                     }
-                    stop = Stop::Stalled;
+                    (stop, floor) = (Stop::Stalled, self.drift.in_any_slope());
                 }
+            }
+            // The sleepers may violate by far more. Single precision leaves them to double.
+            if !T::SINGLE && gap > 2.0 * floor && stalls < MOST_STALLS {
+                stalls += 1;
+                continue;
             }
             if !self.active.slope.iter().sum::<f64>().is_finite() {
                 return Err(Error::Overflow);
@@ -243,7 +258,10 @@ impl<'a, T: Real> Descent<'a, T> {
     /// as many rounds as visit every sample many times.
     fn is_stalled(&self, gap: f64, record: &mut Record) -> bool {
         record.rounds += 1;
-        if gap < 0.9 * record.gap || self.gained > 1.05 * record.gained {
+        // With a kernel of low rank the gap stays put while variables travel to their bounds.
+        let travels =
+            gap > self.drift.ceiling && self.gained - record.gained > 0.05 * gap * self.widest;
+        if gap < 0.9 * record.gap || self.gained > 1.05 * record.gained || travels {
             *record = Record { gap: gap.min(record.gap), gained: self.gained, rounds: 0 };
         }
         let noise = f64::EPSILON * self.source.typical_roughness * self.largest;
