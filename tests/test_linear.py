@@ -256,3 +256,21 @@ def test_a_bad_value_is_named_even_where_its_weight_is_zero(classes, store, bad,
     for fitted in (model, clone(model).fit(X[:-1], y[:-1]).sparsify()):
         with pytest.raises(ValueError, match=f"Input X contains {word}"):
             fitted.predict(store(X))
+
+
+def test_a_constant_target_on_sparse_rows_converges():
+    rng, n = np.random.default_rng(5), 3000
+    values, columns = rng.normal(size=30 * n), (n * rng.random(30 * n) ** 3).astype(int)
+    X = sp.csr_array((values, (np.repeat(np.arange(n), 30), columns)), shape=(n, n))
+    model = LinearSVR(loss="squared_epsilon_insensitive").fit(X, np.full(n, 2.0))
+    assert model.duality_gap_ == 0
+    assert_allclose(model.predict(X), 2)
+
+
+def test_a_tube_that_holds_every_row_converges():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2500, 300))
+    y = X @ rng.normal(size=300) / 14
+    model = LinearSVR(C=1000, epsilon=0.2).fit(X, y)
+    assert model.duality_gap_ <= model.tol
+    assert abs(model.predict(X) - y).max() == pytest.approx(0.2, rel=1e-3)

@@ -40,7 +40,7 @@ pub fn epoch_cost(design: &Design, outputs: usize, size: usize) -> f64 {
 
 /// Roughly the epochs that a problem takes. They grow with the cost times the rows' squared norm.
 pub fn expected_epochs(design: &Design, loss: &Loss) -> f64 {
-    let stiffness = design.mean_square() * loss.costs.iter().sum::<f64>() / loss.costs.len() as f64;
+    let stiffness = design.stiffness(&loss.costs);
     // With more columns than rows the dual is well conditioned whatever the cost.
     let stiffness = if design.len() < design.width() { stiffness.min(2.0) } else { stiffness };
     (10.0 + 10.0 * stiffness) * if loss.is_squared() { 1.0 } else { 4.0 }

@@ -49,6 +49,11 @@ impl<'a> Design<'a> {
         (0..count).map(square).sum::<f64>() / count as f64
     }
 
+    /// The mean of the `costs` times that: how far a row's own dual variable can move its score.
+    pub fn stiffness(&self, costs: &[f64]) -> f64 {
+        self.mean_square() * costs.iter().sum::<f64>() / costs.len() as f64
+    }
+
     /// Cycles to multiply one row by one vector.
     pub fn row_cost(&self) -> f64 {
         15.0 + self.entries() * if self.matrix.is_sparse() { 2.0 } else { 0.5 }

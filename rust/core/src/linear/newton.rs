@@ -20,6 +20,10 @@ const CHUNK: usize = 1024;
 /// The smoothing narrows by one of these factors each time the anchor moves.
 const NARROWING: f64 = 6.0;
 const SCARCE_NARROWING: f64 = 1.3;
+/// So many steps in a row below this length show a smoothing that is too narrow, and it widens.
+const MOST_SHORT_STEPS: usize = 5;
+const SHORT_STEP: f64 = 0.05;
+const WIDENING: f64 = 10.0;
 /// The narrowest smoothing, relative to the targets. Below it rounding would show in the duals.
 const NARROWEST: f64 = 1e-8;
 /// Steps with no gain and no better gap, after which rounding has won.
@@ -105,8 +109,7 @@ fn is_scarce(design: &Design, loss: &Loss) -> bool {
 }
 
 fn first_width(design: &Design, loss: &Loss, usual: f64) -> f64 {
-    let stiffness = design.mean_square() * loss.costs.iter().sum::<f64>() / loss.costs.len() as f64;
-    if is_scarce(design, loss) { usual.max(stiffness) } else { usual }
+    if is_scarce(design, loss) { usual.max(design.stiffness(&loss.costs)) } else { usual }
 }
 
 impl Newton<'_> {
@@ -136,7 +139,7 @@ impl Newton<'_> {
             ((f64::INFINITY, self.point.report.iterations), f64::INFINITY);
         // The iteration at which the anchor last moved, and the gap then.
         let (mut stage, mut length, mut rough) = ((best.1, f64::INFINITY), 1.0, true);
-        let costs = self.loss.costs.iter().sum::<f64>();
+        let (costs, mut short_steps) = (self.loss.costs.iter().sum::<f64>(), 0);
         let rounding = 8.0
             * f64::EPSILON
             * size
@@ -155,7 +158,7 @@ impl Newton<'_> {
             let report = &mut self.point.report;
             report.gap = if !gap.is_finite() {
                 f64::NAN
-            } else if gap <= rounding {
+            } else if gap.min(objective) <= rounding {
                 0.0
             } else {
                 gap / objective
@@ -198,6 +201,11 @@ impl Newton<'_> {
                 self.advance(&trend, None)?;
                 continue;
             }
+            short_steps = if length < SHORT_STEP { short_steps + 1 } else { 0 };
+            if short_steps >= MOST_SHORT_STEPS && self.widen() {
+                (short_steps, length, decrement) = (0, 1.0, f64::INFINITY);
+                continue;
+            }
             let Some(direction) = self.direction(&mut hessian, &slope, costs / spread, rough)?
             else {
                 return Ok(Stop::Stalled);
@@ -219,6 +227,13 @@ impl Newton<'_> {
             add_scaled(simd, &mut self.scores, length, &self.changes);
         });
         Ok(length)
+    }
+
+    /// Widens any smoothing, unless it is as wide as a step of coordinate descent already.
+    fn widen(&mut self) -> bool {
+        let widens = self.width > 0.0 && self.width < self.design.stiffness(&self.loss.costs);
+        self.width *= if widens { WIDENING } else { 1.0 };
+        widens
     }
 
     /// Narrowing speeds the anchor but slows Newton's method, so it waits if the last stage took
