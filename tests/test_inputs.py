@@ -257,3 +257,10 @@ def test_hashed_columns_cost_only_what_is_used(model):
     assert_allclose(
         scores(model.fit(wide, y), wide), scores(model.fit(narrow, y), narrow), atol=1e-6
     )
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_a_frame_of_sparse_booleans(kind):
+    letters, y = pd.Series(list("abc") * 20), np.arange(60) % 3 % 2
+    frame, plain = pd.get_dummies(letters, sparse=True), pd.get_dummies(letters).to_numpy(float)
+    assert_allclose(scores(kind().fit(frame, y), frame), scores(kind().fit(plain, y), plain))

@@ -83,6 +83,16 @@ def test_an_ignored_gamma_warns(kernel):
         SVC(kernel=kernel).fit(H[:50], labels[:50])
 
 
+@pytest.mark.parametrize("name", ["degree", "coef0"])
+def test_an_ignored_degree_or_coef0_warns(name):
+    with pytest.warns(UserWarning, match=f"{name}=2 is ignored"):
+        SVC(kernel=Kernel("poly") + Kernel("rbf"), **{name: 2}).fit(H[:50], labels[:50])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for kernel in ("poly", "rbf", Kernel("chi2")):
+            SVC(kernel=kernel, **{name: 2}).fit(H[:50], labels[:50])
+
+
 def test_definiteness_is_declared_and_combined():
     assert (2 * Kernel("chi2") * Kernel("rbf") + Kernel("poly")).is_psd
     assert not (Kernel("additive_chi2") * Kernel("rbf")).is_psd

@@ -1,6 +1,9 @@
+import warnings
+
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
@@ -68,3 +71,11 @@ def test_onnxruntime_gives_the_models_answers(model, labels):
 def test_what_onnx_cannot_hold_is_refused(model, data, message):
     with pytest.raises(ValueError, match=message):
         to_onnx(model.fit(*data))
+
+
+def test_a_model_with_feature_names_converts_without_a_warning():
+    X, y = blobs()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        found = to_onnx(SVC().fit(pd.DataFrame(X).add_prefix("x"), y))
+    assert found.graph == to_onnx(SVC().fit(X, y)).graph

@@ -75,8 +75,9 @@ def _convert(X: Any, estimator: Any, reset: bool) -> Matrix:
     }
     try:
         if estimator is None:
-            return check_array(X, input_name="X", **options)
-        return validate_data(estimator, X, reset=reset, **options)
+            X = check_array(X, input_name="X", **options)
+        else:
+            X = validate_data(estimator, X, reset=reset, **options)
     except ValueError as error:
         if "could not convert string" not in str(error):
             raise
@@ -84,6 +85,8 @@ def _convert(X: Any, estimator: Any, reset: bool) -> Matrix:
             f"X holds strings, but this model takes numbers ({error}). Encode them, or use a "
             "string kernel such as Kernel('spectrum')."
         ) from None
+    # scikit-learn leaves a frame of sparse booleans as it is.
+    return X if X.dtype in _FLOATS else X.astype(np.float32)
 
 
 def _packed(array: Any) -> Any:

@@ -46,7 +46,8 @@ def warn_unless_converged(estimator: Any, stop: str, gap: float, X: Any) -> None
         message += _scale_advice(X) or _general_advice(estimator)
     else:
         message = f"Solver terminated early ({stop}={getattr(estimator, stop)}) {shortfall}. "
-        message += _scale_advice(X) or f"Raise {stop}, or lower C."
+        has_c = hasattr(estimator, "C") or hasattr(estimator, "Cs")
+        message += _scale_advice(X) or f"Raise {stop}{', or lower C' * has_c}."
     if stop == "stalled" and getattr(estimator, "C", 0) == math.inf:
         message += " With C=inf there is no solution unless the data are separable: use a finite C."
     warnings.warn(message, ConvergenceWarning, stacklevel=4)

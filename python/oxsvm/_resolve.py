@@ -21,11 +21,20 @@ def kernel_of(estimator: Any) -> BaseKernel:
     if isinstance(kernel, BaseKernel):
         if any(leaf.name == "precomputed" for leaf in kernel.leaves()):
             raise ParameterError("Write kernel='precomputed'. It cannot be part of a Kernel.")
-        return kernel
-    if kernel in ("poly", "sigmoid"):
+    elif kernel in ("poly", "sigmoid"):
         names = STANDARD[kernel].parameters.keys() - {"gamma"}
         return Kernel(kernel, **{name: getattr(estimator, name) for name in sorted(names)})
-    return Kernel(kernel)
+    else:
+        kernel = Kernel(kernel)
+    for name, default in (("degree", 3), ("coef0", 0)):
+        value = getattr(estimator, name)
+        if value != default and any(name in leaf.definition.parameters for leaf in kernel.leaves()):
+            warnings.warn(
+                f"{name}={value} is ignored: {kernel!r} has its own {name}. Set it in the Kernel.",
+                UserWarning,
+                stacklevel=5,
+            )
+    return kernel
 
 
 def takes_gamma(estimator: Any, kernel: BaseKernel) -> bool:

@@ -132,12 +132,15 @@ def _kernel_scores(graph: Graph, model: Any, X: str) -> str:
 
 
 def _float32_error(model: Any, samples: Floats) -> float:
+    def pairs(rows: Any) -> Any:
+        return model._model().evaluate(_matrix.validate(rows), "pairs", None, model.n_jobs)
+
     with np.errstate(over="ignore"):
         rounded = samples.astype(np.float32)
         if not np.isfinite(rounded).all():
             return np.inf
-        exact = model._evaluate(samples, "pairs")
-        error = abs(model._evaluate(rounded, "pairs").astype(np.float32) - exact).max()
+        exact = pairs(samples)
+        error = abs(pairs(rounded).astype(np.float32) - exact).max()
     if isinstance(model, OneClassSVM):
         return float(error / (abs(model.offset_[0]) or 1))
     return float(
