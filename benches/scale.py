@@ -142,7 +142,7 @@ def threads() -> None:
                 partial(build("oxsvm", JOBS[name]).set_params(n_jobs=n).fit, X, y) for n in (1, 2)
             ]
             # In turns, so that a slow spell of the machine falls on both.
-            alone, both = np.min([[best_time(fit, 1e-9) for fit in fits] for _ in range(3)], axis=0)
+            alone, both = np.min([[best_time(fit, 1e-9) for fit in fits] for _ in range(5)], axis=0)
             print(f"| {name} | {alone:.3g} | {both:.3g} | {alone / both:.2f} |")
 
 

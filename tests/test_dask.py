@@ -5,6 +5,7 @@ import os
 import dask.array as da
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from distributed import Client, LocalCluster
@@ -157,3 +158,11 @@ def test_searches_spread_through_joblib(client, search):
 def test_other_estimators_are_refused(client, model, message):
     with pytest.raises(ValueError, match=message):
         oxsvm.dask.fit(model, *chunked(*blobs()))
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_labels_may_be_a_series_in_memory(client, dtype):
+    X, y = blobs(1500)
+    labels = pd.Series(np.array(["a", "b", "c"])[y], dtype=dtype)
+    found = oxsvm.dask.fit(SVC(), *chunked(X), labels, client)
+    assert (found.predict(X) == SVC().fit(X, labels).predict(X)).mean() > 0.99

@@ -63,3 +63,23 @@ def test_predict_proba_follows_the_parameter():
     assert model.probA_.shape == (0,)
     with pytest.raises(NotFittedError, match="probability=False"):
         model.set_params(probability=True).predict_proba([[0] * 4])
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("classes", [2, 3])
+def test_class_weights_leave_probabilities_calibrated(classes):
+    X, y = blobs(12_000, 6, classes, shift=2)
+    kept = (y == 0) | (np.random.default_rng(0).random(len(y)) < 0.08)
+    X, y = X[kept], y[kept]
+    params = {"class_weight": "balanced", "probability": True, "random_state": 0}
+    ours, theirs = (
+        kind(**params).fit(X[:2000], y[:2000]).predict_proba(X[2000:]) for kind in (SVC, svm.SVC)
+    )
+    assert log_loss(y[2000:], ours) < 1.03 * log_loss(y[2000:], theirs)
+
+
+def test_small_weights_give_only_proportions():
+    X, y = blobs(400)
+    plain = SVC(probability=True, random_state=0, tol=1e-6).fit(X, y)
+    light = SVC(C=400, probability=True, random_state=0, tol=1e-6).fit(X, y, np.full(400, 1 / 400))
+    assert_allclose(light.predict_proba(X), plain.predict_proba(X), atol=1e-4)

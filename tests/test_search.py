@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import kernel_matrix
 from samples import KERNEL_ESTIMATORS, blobs, curve, data_for, dna, scores
 from sklearn.base import clone
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 
 from oxsvm import SVC, SVCCV, SVR, SVRCV, Kernel
@@ -163,3 +164,35 @@ def test_an_optimum_on_the_edge_warns(recwarn):
 def test_a_bad_grid_is_refused(params):
     with pytest.raises(ValueError, match=next(iter(params))):
         SVCCV(**params).fit(*blobs())
+
+
+@pytest.mark.parametrize("scoring", ["neg_max_error", lambda model, X, y: model.score(X, y)])
+def test_a_scorer_without_weights_scores_unweighted(scoring):
+    (X, y), weights = curve(200), np.linspace(0.5, 2, 200)
+    search = SVRCV(Cs=[1, 10], gammas=[0.1], epsilons=[0.1], scoring=scoring, tol=1e-7)
+    with pytest.warns(UserWarning, match="takes no sample_weight"):
+        search.fit(X, y, weights)
+    for C, found in zip([1, 10], search.cv_results_["mean_test_score"], strict=True):
+        model, scorer = SVR(C=C, gamma=0.1, tol=1e-7), get_scorer(scoring)
+        expected = [
+            scorer(model.fit(X[train], y[train], weights[train]), X[test], y[test])
+            for train, test in KFold().split(X)
+        ]
+        assert found == pytest.approx(np.mean(expected), abs=1e-5)
+
+
+def test_a_scorer_may_read_a_frames_columns():
+    X, y = blobs(200)
+    frame, grid = pd.DataFrame(X).add_prefix("x"), {"C": [0.1, 10], "gamma": [0.1]}
+
+    def scoring(model, X, y):
+        return np.average(model.predict(X) == y, weights=X["x0"].abs())
+
+    found = SVCCV(Cs=grid["C"], gammas=grid["gamma"], scoring=scoring, tol=1e-7).fit(frame, y)
+    expected = GridSearchCV(SVC(tol=1e-7), grid, scoring=scoring).fit(frame, y)
+    assert_allclose(found.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])
+
+
+def test_a_test_fold_without_weight_is_named():
+    with pytest.raises(ValueError, match="test samples all have zero weight"):
+        SVRCV().fit(*curve(100), sample_weight=np.arange(100) >= 20)

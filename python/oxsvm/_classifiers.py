@@ -52,7 +52,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
             )
         self._check_classes(classes)
         self.classes_, self.class_weight_ = classes.labels, classes.factors
-        return TrainingSet(classes.members, classes.weights)
+        return TrainingSet(classes.members, classes.weights, factors=classes.factors)
 
     def _check_classes(self, classes: _targets.Classes) -> None:
         _targets.require_two_classes(len(classes.labels))

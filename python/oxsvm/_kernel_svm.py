@@ -30,6 +30,8 @@ class TrainingSet(NamedTuple):
     """The rows of positive weight, by class."""
     weights: Floats
     targets: Floats = np.empty(0)
+    factors: Floats = np.empty(0)
+    """By class: the factor that `weights` includes."""
     held_out: Numbers = np.empty(0, dtype=np.uint32)
     start: tuple[Numbers, Numbers, Floats] | None = None
 

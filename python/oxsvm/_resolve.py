@@ -16,16 +16,15 @@ from ._types import Floats
 
 
 def kernel_of(estimator: Any) -> BaseKernel:
-    """The `kernel` parameter as an object."""
-    kernel = estimator.kernel
-    if isinstance(kernel, BaseKernel):
-        if any(leaf.name == "precomputed" for leaf in kernel.leaves()):
+    """The `kernel` parameter as an object. Warns of a `degree` or `coef0` that it overrules."""
+    given = estimator.kernel
+    if isinstance(given, BaseKernel):
+        if any(leaf.name == "precomputed" for leaf in given.leaves()):
             raise ParameterError("Write kernel='precomputed'. It cannot be part of a Kernel.")
-    elif kernel in ("poly", "sigmoid"):
-        names = STANDARD[kernel].parameters.keys() - {"gamma"}
-        return Kernel(kernel, **{name: getattr(estimator, name) for name in sorted(names)})
-    else:
-        kernel = Kernel(kernel)
+    elif given in ("poly", "sigmoid"):
+        names = STANDARD[given].parameters.keys() - {"gamma"}
+        return Kernel(given, **{name: getattr(estimator, name) for name in sorted(names)})
+    kernel = given if isinstance(given, BaseKernel) else Kernel(given)
     for name, default in (("degree", 3), ("coef0", 0)):
         value = getattr(estimator, name)
         if value != default and any(name in leaf.definition.parameters for leaf in kernel.leaves()):

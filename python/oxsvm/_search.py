@@ -1,6 +1,7 @@
 """Cross-validated search over C, gamma and epsilon, sharing kernel values and solutions."""
 
 import copy
+import inspect
 import itertools
 import warnings
 from collections.abc import Iterator
@@ -76,10 +77,11 @@ class SearchCV(Estimator):
         samples = template._validate_training_samples(X, kernel)
         weights = _targets.sample_weights(sample_weight, _samples.count(samples))
         targets = template._encode_targets(y, len(weights))
-        check_scoring(template, self.scoring)
-        folds = list(
-            self._folds(template, samples, targets, weights, groups, sample_weight is not None)
-        )
+        scorer = check_scoring(template, self.scoring)
+        weighted = sample_weight is not None and _takes_weights(scorer)
+        # A user's scorer may read a frame's columns by name.
+        shown = X if callable(self.scoring) and hasattr(X, "columns") else samples
+        folds = list(self._folds(template, shown, targets, weights, groups, weighted))
         axes = _grid.axes(self, kernel, samples, targets, weights)
 
         scores = self._search(kernel, samples, weights, folds, axes)
@@ -116,6 +118,8 @@ class SearchCV(Estimator):
             training = model._training_set(targets, own)._replace(held_out=test.astype(np.uint32))
             if not len(test):
                 raise ValueError("cv gave a split with no test samples.")
+            if weighted and not weights[test].any():
+                raise ValueError("cv gave a split whose test samples all have zero weight.")
             yield Fold(
                 model,
                 training,
@@ -260,6 +264,16 @@ class SearchCV(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags = self._kind(kernel=self.kernel).__sklearn_tags__().input_tags
         return tags
+
+
+def _takes_weights(scorer: Any) -> bool:
+    """Warns if not, as `GridSearchCV` does. `make_scorer` hides its metric's signature."""
+    parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters.values()
+    if any(p.name == "sample_weight" or p.kind == p.VAR_KEYWORD for p in parameters):
+        return True
+    message = f"The scoring {scorer} takes no sample_weight, so the scores are unweighted."
+    warnings.warn(message, UserWarning, stacklevel=4)
+    return False
 
 
 def _with(model: Any, params: dict[str, float]) -> Any:

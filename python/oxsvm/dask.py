@@ -130,6 +130,8 @@ def _by_rows(X: Any) -> Any:
 
 def _shards(estimator: Any, kernel: BaseKernel, X: Any, y: Any, weights: Any) -> list[Any]:
     def blocks(values: Any, name: str) -> Any:
+        if not dask.is_dask_collection(values):  # type: ignore[attr-defined]
+            values = da.from_array(np.asarray(values), chunks=-1)  # type: ignore[no-untyped-call]
         values = _by_rows(da.asarray(values))  # type: ignore[no-untyped-call]
         if values.shape[:1] != X.shape[:1]:
             raise ValueError(f"X has {X.shape[0]} samples, but {name} has shape {values.shape}.")

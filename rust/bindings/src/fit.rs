@@ -33,6 +33,7 @@ pub struct TrainingSetArg<'py> {
     classes: Vec<PyReadonlyArray1<'py, u32>>,
     weights: PyReadonlyArray1<'py, f64>,
     targets: PyReadonlyArray1<'py, f64>,
+    factors: PyReadonlyArray1<'py, f64>,
     held_out: PyReadonlyArray1<'py, u32>,
     start: Option<CoefficientsArg<'py>>,
 }
@@ -43,6 +44,7 @@ impl TrainingSetArg<'_> {
             classes: self.classes.iter().map(|class| class.as_slice()).collect::<Result<_, _>>()?,
             weights: self.weights.as_slice()?,
             targets: self.targets.as_slice()?,
+            factors: self.factors.as_slice()?,
             held_out: self.held_out.as_slice()?,
             start: self.start.as_ref().map(CoefficientsArg::view).transpose()?,
         })

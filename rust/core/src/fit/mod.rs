@@ -26,6 +26,8 @@ pub struct TrainingSet<'a> {
     /// By sample. Classifiers ignore `targets`.
     pub weights: &'a [f64],
     pub targets: &'a [f64],
+    /// By class, for classifiers: the factor that its samples' weights include.
+    pub factors: &'a [f64],
     /// Samples to score with each fitted model.
     pub held_out: &'a [u32],
     pub start: Option<Coefficients<'a>>,

@@ -80,6 +80,15 @@ impl Pair<'_> {
         (samples, targets, weights)
     }
 
+    /// How many observations each member stands for. A class's factor prices its errors and does
+    /// not make it commoner, and weights below 1 on average give only the proportions.
+    fn frequencies(&self, weights: &[f64]) -> Vec<f64> {
+        let (split, (first, second)) = (self.set.classes[self.classes.0].len(), self.classes);
+        let own = |i: usize| weights[i] / self.set.factors[if i < split { first } else { second }];
+        let mean = (0..weights.len()).map(own).sum::<f64>() / weights.len() as f64;
+        (0..weights.len()).map(|i| own(i) / mean.min(1.0)).collect()
+    }
+
     /// The share of support vectors in a rough solution on [`SMALL`] of the samples.
     pub fn support_share(
         &self,
@@ -126,8 +135,8 @@ impl Pair<'_> {
                 let folds = assign_folds(targets, seed.wrapping_add(index << 32));
                 let (scores, stop) =
                     cross_validate(&mut machine, formulation, &weights, &folds, &settings)?;
-                (model.sigmoid, model.stop) =
-                    (Some(Sigmoid::fit(&scores, targets, &weights)), model.stop.max(stop));
+                let sigmoid = Sigmoid::fit(&scores, targets, &self.frequencies(&weights));
+                (model.sigmoid, model.stop) = (Some(sigmoid), model.stop.max(stop));
             }
             Ok(model)
         };
