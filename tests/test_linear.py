@@ -274,3 +274,12 @@ def test_a_tube_that_holds_every_row_converges():
     model = LinearSVR(C=1000, epsilon=0.2).fit(X, y)
     assert model.duality_gap_ <= model.tol
     assert abs(model.predict(X) - y).max() == pytest.approx(0.2, rel=1e-3)
+
+
+def test_an_exact_fit_of_unscaled_columns_converges():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(800, 200)) * np.geomspace(0.01, 1000, 200)
+    y = X @ rng.normal(size=200) / 2000
+    model = LinearSVR(C=1000).fit(X, y)
+    assert model.duality_gap_ <= model.tol
+    assert_allclose(model.predict(X), y, atol=1e-6)

@@ -137,6 +137,7 @@ impl Newton<'_> {
         let (mut hessian, mut anchored) = (Hessian::default(), self.point.weights.clone());
         let (mut best, mut decrement) =
             ((f64::INFINITY, self.point.report.iterations), f64::INFINITY);
+        let mut lowest = f64::INFINITY;
         // The iteration at which the anchor last moved, and the gap then.
         let (mut stage, mut length, mut rough) = ((best.1, f64::INFINITY), 1.0, true);
         let (costs, mut short_steps) = (self.loss.costs.iter().sum::<f64>(), 0);
@@ -176,6 +177,9 @@ impl Newton<'_> {
             let progress = kkt_tol.map_or(report.gap, |_| measure.violation);
             if progress < 0.9 * best.0 {
                 best = (progress, report.iterations);
+            } else if objective < 0.9 * lowest {
+                // The relative gap stays near 1 until the objective is near its least.
+                (lowest, best.1) = (objective, report.iterations);
             } else if decrement.is_finite() && length * decrement > 1e-9 * objective {
                 best.1 = report.iterations;
             } else if report.iterations > best.1 + PATIENCE {
@@ -185,10 +189,9 @@ impl Newton<'_> {
             let steps = report.iterations;
 
             // The anchor moves on when smoothing, not the slope, is what holds the gap up.
-            if self.width > 0.0
-                && !supported
-                && (settled || (length > 0.9 && decrement <= 0.5 * measure.gap))
-            {
+            // A step that was cut short says less of what is left to gain.
+            let share = if length > 0.9 { 0.5 } else { 1e-6 };
+            if self.width > 0.0 && !supported && (settled || decrement <= share * measure.gap) {
                 let factor = self.narrowing(steps - stage.0, measure.gap / stage.1);
                 stage = (steps, measure.gap);
                 self.anchors.copy_from_slice(&self.point.duals);
