@@ -26,8 +26,10 @@ const OVERSHOOT: f64 = 1.3;
 const MOST_SHORT_EPOCHS: usize = 30;
 /// The intercept adds at most this share to the curvature of a typical step.
 const LEVERAGE: f64 = 0.05;
-/// The gap is noisy, so its rate is judged over this share of the rival's time.
+/// The gap is noisy, so its rate is judged over this share of the rival's time, and over no
+/// fewer epochs than this.
 const JUDGED: f64 = 0.025;
+const FEWEST_JUDGED: f64 = 14.0;
 /// Single precision is used for gaps no finer than this.
 const FINEST_SINGLE: f64 = 1e-5;
 
@@ -110,7 +112,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
             vec![Report { gap: f64::INFINITY, ..Report::default() }; self.loss.outputs / size];
         let (mut running, mut random) = (vec![true; reports.len()], fastrand::Rng::with_seed(0));
         let (mut order, mut epochs) = (Vec::from_iter(0..self.design.len() as u32), 0);
-        // Each problem's gap at an earlier look, and the epochs of work since.
+        // Each problem's absolute gap at an earlier look, and the epochs of work since.
         let mut history = vec![(f64::INFINITY, 0.0); reports.len()];
         let mut awake = vec![1.0; reports.len()];
         while running.contains(&true) {
@@ -122,7 +124,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
                 self.release_intercepts(|output| running[output / size]);
             }
             epochs += batch;
-            for (problem, (gap, share)) in self
+            for (problem, (gap, objective, share)) in self
                 .survey(size, run)?
                 .into_iter()
                 .enumerate()
@@ -133,12 +135,14 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
                 (report.gap, report.iterations) = (gap, report.iterations + u64::from(batch > 0));
                 let (earlier, work) = &mut history[problem];
                 *work += 0.5 + batch as f64 * std::mem::replace(&mut awake[problem], share);
-                let needed = *work * (gap / limits.tol).ln() / (*earlier / gap).ln().max(0.0);
-                let judged = *work >= JUDGED * rival;
+                // The relative gap stays near 1 for as long as the loss dwarfs the least objective.
+                let absolute = gap * objective;
+                let needed = *work * (gap / limits.tol).ln() / (*earlier / absolute).ln().max(0.0);
+                let judged = *work >= (JUDGED * rival).max(FEWEST_JUDGED);
                 let hopeless =
                     !gap.is_finite() || (judged && needed > rival) || report.iterations > 40;
                 if judged || earlier.is_infinite() {
-                    (*earlier, *work) = (gap, 0.0);
+                    (*earlier, *work) = (absolute, 0.0);
                 }
                 report.gap = if gap.is_nan() { f64::INFINITY } else { gap };
                 if let Some(stop) =
@@ -266,8 +270,8 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         }
     }
 
-    /// Looks at every row. Returns each problem's relative gap and the share of rows left awake.
-    fn survey(&mut self, size: usize, run: &Run) -> Result<Vec<(f64, f64)>> {
+    /// Looks at every row. Returns each problem's relative gap, objective and share of rows awake.
+    fn survey(&mut self, size: usize, run: &Run) -> Result<Vec<(f64, f64, f64)>> {
         let (design, loss, mut buffer) = (self.design, self.loss, RowBuffer::default());
         let k = if L == 1 { 1 } else { loss.outputs };
         let (mut scores, mut measures) =
@@ -325,6 +329,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
             let objective = measure.loss + penalties[problem * size..][..size].iter().sum::<f64>();
             (
                 if objective == 0.0 { 0.0 } else { (measure.gap + unbalanced) / objective },
+                objective,
                 awake / design.len() as f64,
             )
         };
