@@ -221,8 +221,10 @@ def test_a_tol_near_rounding_error_leaves_no_sample_asleep(rows, seed, tol):
     assert kkt_gap(SVC(C=100, tol=tol).fit(X, y), X, y) < 1e-8
 
 
-def test_slow_progress_with_a_kernel_of_low_rank_is_no_stall():
+def test_newton_steps_solve_a_kernel_of_low_rank():
     X = np.random.default_rng(1).normal(size=(6000, 1))
     y = np.sin(2 * X[:, 0]) + 0.3 * X[:, 0] ** 2
     model = NuSVR(kernel="poly", degree=2, C=1000, nu=0.9).fit(X, y)
     assert model.kkt_gap_ <= model.tol
+    # Pair updates alone take tens of millions.
+    assert model.n_iter_ < 300_000

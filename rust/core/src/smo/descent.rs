@@ -158,14 +158,7 @@ impl<'a, T: Real> Descent<'a, T> {
             let mut gap = self.scan()?;
             if stop == Stop::Converged {
                 let tol = settings.tol * self.unit();
-                auditor.audit(
-                    &mut self.active,
-                    self.drift,
-                    (self.levels, gap.min(10.0 * tol), tol),
-                    self.source,
-                    self.run,
-                )?;
-                gap = self.scan()?;
+                gap = self.audited_gap(&mut auditor, gap.min(10.0 * tol), tol)?;
                 if gap > (1.0 - auditor.share) * settings.tol * self.unit() {
                     if auditor.failures < MOST_FAILED_AUDITS {
                         continue;
@@ -178,11 +171,22 @@ impl<'a, T: Real> Descent<'a, T> {
                 stalls += 1;
                 continue;
             }
+            // Slopes that are all rounding error may happen to agree.
+            if !T::SINGLE && stop == Stop::Stalled {
+                gap = self.audited_gap(&mut auditor, gap, settings.tol * self.unit())?;
+            }
             if !self.active.slope.iter().sum::<f64>().is_finite() {
                 return Err(Error::Overflow);
             }
             return Ok((stop, if gap > 0.0 { gap / self.unit() } else { 0.0 }));
         }
+    }
+
+    /// The gap, once the slopes within `reach` of the levels are known to be good to `tol`.
+    fn audited_gap(&mut self, auditor: &mut Auditor, reach: f64, tol: f64) -> Result<f64> {
+        let Self { active, drift, levels, source, run, .. } = self;
+        auditor.audit(active, drift, (*levels, reach, tol), source, run)?;
+        self.scan()
     }
 
     /// Does rounds until the active samples meet the tolerance less the `share` left for drift, or

@@ -7,7 +7,7 @@ use super::block::{Block, Outcome};
 use super::dual::Dual;
 use super::fetch::Fetcher;
 use super::layout::Layout;
-use super::newton::worth_in_updates;
+use super::newton::Pace;
 use super::rows::{Rows, Store};
 use crate::cache::RowCache;
 use crate::face::Variable;
@@ -31,8 +31,7 @@ pub struct Engine<T> {
     store: Store<T>,
     /// The variables that the layout and the store are for.
     filled: Vec<usize>,
-    /// Pair updates since the last Newton step.
-    effort: u64,
+    pace: Pace,
     cache: RowCache<T>,
     /// Whether the cache's positions are those of the active samples.
     cache_is_current: bool,
@@ -69,7 +68,7 @@ impl<T: Real> Engine<T> {
 
     /// Readies it for another problem on the same samples.
     pub fn begin(&mut self, dual: &Dual) {
-        self.effort = 0;
+        self.pace = Pace::default();
         // The block's rows include the ridge, which may have changed.
         if !dual.ridge.is_empty() {
             self.filled.clear();
@@ -140,7 +139,7 @@ impl<T: Real> Engine<T> {
         run: &Run,
     ) -> Result<Proposal> {
         self.load(active, places, goal, source, run)?;
-        let Self { block, layout, store, effort, .. } = self;
+        let Self { block, layout, store, pace, .. } = self;
         let positions = layout.positions(places);
         let samples = || Vec::from_iter(positions.iter().map(|&at| active.sample[at as usize]));
         let mut fetcher = None;
@@ -159,7 +158,7 @@ impl<T: Real> Engine<T> {
                 Ok(())
             },
         };
-        let Outcome { updates, shifts, .. } = solve(block, &mut rows, effort, goal, run)?;
+        let Outcome { updates, shifts, .. } = solve(block, &mut rows, pace, goal, run)?;
 
         let slots = || places.iter().copied().zip(layout.cover.slots.iter().copied());
         let (mut moves, mut steps) = (Vec::new(), Vec::new());
@@ -199,7 +198,7 @@ impl<T: Real> Engine<T> {
             self.filled = variables;
             // A Newton step helps only if the block holds about all the free variables.
             let held = places.iter().filter(|&&place| active.is_free(place)).count();
-            self.effort *= u64::from(10 * held >= 9 * active.free);
+            self.pace.effort *= u64::from(10 * held >= 9 * active.free);
         }
         let variable =
             |&v: &usize| Variable { value: active.parts[v], low: dual.low[v], high: dual.high[v] };
@@ -262,11 +261,11 @@ impl<T: Real> Engine<T> {
     }
 }
 
-/// Updates pairs, with a Newton step whenever the `effort` since the last has come to its cost.
+/// Updates pairs, with a Newton step whenever one is due.
 fn solve<T: Real>(
     block: &mut Block<T>,
     rows: &mut Rows<T>,
-    effort: &mut u64,
+    pace: &mut Pace,
     goal: &Goal,
     run: &Run,
 ) -> Result<Outcome> {
@@ -275,14 +274,14 @@ fn solve<T: Real>(
         goal.most_updates.min(UPDATES_PER_VARIABLE * size as u64).min(ROUND_CYCLES / size as u64);
     loop {
         let free = block.variables.iter().filter(|variable| variable.is_free()).count();
-        let due = worth_in_updates::<T>(free, size);
-        if *effort >= due {
+        if pace.wait::<T>(free, size) == 0 {
             block.step_on_face(rows)?;
-            *effort = 0;
+            *pace = Pace { effort: 0, has_stepped: true };
         }
-        let outcome = block.update_pairs(goal.target, (due - *effort).min(most - updates), rows)?;
+        let stint = pace.wait::<T>(free, size).min(most - updates);
+        let outcome = block.update_pairs(goal.target, stint, rows)?;
         updates += outcome.updates;
-        *effort += outcome.updates;
+        pace.effort += outcome.updates;
         run.check()?;
         if outcome.solved || updates == most {
             return Ok(Outcome { updates, ..outcome });

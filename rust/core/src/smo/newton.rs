@@ -10,19 +10,38 @@ use super::rows::Rows;
 use crate::Result;
 use crate::face::{self, MOST_FREE, Variable};
 
-/// Below this many pair updates SMO is quick anyway, and its path is the same for every way of
-/// giving a kernel, which a Newton step on a singular one is not.
+/// The first step waits for this many pair updates. Below it SMO is quick anyway, and its path is
+/// the same for every way of giving a kernel, which a Newton step on a singular one is not.
 const FEWEST_UPDATES: f64 = 2000.0;
+/// Later steps wait for enough to free a few more variables.
+const FEWEST_LATER: f64 = 50.0;
 
 /// In single precision a step costs this share, and need not keep to any path.
 const SINGLE_SHARE: f64 = 0.4;
 
-/// How many pair updates cost as much as a Newton step. Waiting that long before each step means
-/// that steps which do not help at most double the time.
-pub fn worth_in_updates<T: Real>(free: usize, size: usize) -> u64 {
-    let (free, scale) = (free as f64, if T::SINGLE { SINGLE_SHARE } else { 1.0 });
-    let cycles = free.powi(3) / 24.0 + 30.0 * free * free + 2e4;
-    (scale * (cycles / (size as f64 + 100.0)).max(FEWEST_UPDATES).max(4.0 * free)) as u64
+/// Each variable gets enough added curvature that crossing its whole range would take this share
+/// off the steepest slope. A singular kernel's direction would otherwise be so long that nothing
+/// but rounding error is left of it once a bound has stopped its flat part.
+const BRAKE: f64 = 1e-3;
+
+/// When the next Newton step is due.
+#[derive(Default)]
+pub struct Pace {
+    /// Pair updates since the last step.
+    pub effort: u64,
+    pub has_stepped: bool,
+}
+
+impl Pace {
+    /// The pair updates left until the effort has come to a step's cost. Waiting that long means
+    /// that steps which do not help at most double the time.
+    pub fn wait<T: Real>(&self, free: usize, size: usize) -> u64 {
+        let (free, scale) = (free as f64, if T::SINGLE { SINGLE_SHARE } else { 1.0 });
+        let cycles = free.powi(3) / 24.0 + 30.0 * free * free + 2e4;
+        let fewest = if self.has_stepped { FEWEST_LATER } else { FEWEST_UPDATES };
+        let due = scale * (cycles / (size as f64 + 100.0)).max(fewest).max(4.0 * free);
+        (due as u64).saturating_sub(self.effort)
+    }
 }
 
 impl<T: Real> Block<T> {
@@ -47,7 +66,11 @@ impl<T: Real> Block<T> {
         let (lines, columns): (Vec<&[T]>, Vec<usize>) =
             free.iter().map(|&i| (rows.get(i), rows.column(i))).unzip();
         let descend = if T::SINGLE { face::descend::<f32> } else { face::descend::<f64> };
-        descend(&mut moved, &slopes, groups, |i: usize, j: usize| lines[i][columns[j]].wide());
+        let steepest = slopes.iter().fold(0.0, |most: f64, slope| most.max(slope.abs()));
+        let brakes = Vec::from_iter(moved.iter().map(|v| BRAKE * steepest / (v.high - v.low)));
+        descend(&mut moved, &slopes, groups, |i: usize, j: usize| {
+            lines[i][columns[j]].wide() + if i == j { brakes[i] } else { 0.0 }
+        });
 
         let steps: Vec<f64> =
             free.iter().zip(&moved).map(|(&i, new)| new.value - self.variables[i].value).collect();
