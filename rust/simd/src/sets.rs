@@ -4,7 +4,7 @@
 use std::iter::repeat;
 
 use crate::sparse::SparseSink;
-use crate::spread::{FEW_ROWS, with_spread};
+use crate::spread::{Meeting, meet};
 use crate::{Aligned, Offsets, Real, vectorized};
 
 /// Columns in a panel, which is also the stride of each tile.
@@ -23,47 +23,33 @@ pub fn count_shared<'a, T: Real, E>(
     offsets: Offsets<T>,
     sink: SparseSink<T, E>,
 ) -> Result<(), E> {
-    let panels = (0..count).step_by(SET_SPAN).map(|start| start..count.min(start + SET_SPAN));
     let mut totals = Aligned::zeroed(HEIGHT.min(rows.len()) * SET_SPAN);
-    let start = |row: usize, first: usize| offsets.map(|(own, other)| (own[row], &other[first..]));
-    if rows.len() <= FEW_ROWS {
-        return rows.iter().enumerate().try_for_each(|(i, &row)| {
-            with_spread([(row, repeat(1u8))].into_iter(), (features, 1), |line_of, _| {
-                panels.clone().try_for_each(|panel| {
-                    let mut counts = [0; SET_SPAN];
-                    for (count, j) in counts.iter_mut().zip(panel.clone()) {
-                        *count = column(j).iter().map(|&f| u8::from(line_of[f as usize] > 0)).sum();
-                    }
-                    widen(&counts, unit, start(i, panel.start), &mut totals);
-                    sink(i..i + 1, panel, &mut totals)
-                })
-            })
-        });
-    }
     let mut counts = [[0; SET_SPAN]; HEIGHT];
-    for panel in panels {
-        let columns = panel.clone().map(|j| (column(j), repeat(1u8)));
-        with_spread(columns, (features, SET_SPAN), |line_of, table| {
+    let work = |Meeting { rows: span, columns, holds_row, line_of, table }: Meeting<u8>| {
+        if holds_row {
+            for (count, j) in counts[0].iter_mut().zip(columns.clone()) {
+                *count = column(j).iter().map(|&f| u8::from(line_of[f as usize] > 0)).sum();
+            }
+        } else {
             let lines = table.as_chunks::<SET_SPAN>().0;
-            (0..rows.len()).step_by(HEIGHT).try_for_each(|first| {
-                let span = first..rows.len().min(first + HEIGHT);
-                vectorized!(|_| for (row, out) in rows[span.clone()].iter().zip(&mut counts) {
-                    let mut sums = [0u8; SET_SPAN];
-                    for &feature in *row {
-                        let line = &lines[line_of[feature as usize] as usize];
-                        (0..SET_SPAN).for_each(|j| sums[j] += line[j]);
-                    }
-                    *out = sums;
-                });
-                let lines = span.clone().zip(&counts).zip(totals.chunks_exact_mut(SET_SPAN));
-                vectorized!(|_| for ((r, counts), out) in lines {
-                    widen(counts, unit, start(r, panel.start), out);
-                });
-                sink(span, panel.clone(), &mut totals)
-            })
-        })?;
-    }
-    Ok(())
+            vectorized!(|_| for (row, out) in rows[span.clone()].iter().zip(&mut counts) {
+                let mut sums = [0u8; SET_SPAN];
+                for &feature in *row {
+                    let line = &lines[line_of[feature as usize] as usize];
+                    (0..SET_SPAN).for_each(|j| sums[j] += line[j]);
+                }
+                *out = sums;
+            });
+        }
+        let lines = span.clone().zip(&counts).zip(totals.chunks_exact_mut(SET_SPAN));
+        vectorized!(|_| for ((r, counts), out) in lines {
+            let start = offsets.map(|(own, other)| (own[r], &other[columns.start..]));
+            widen(counts, unit, start, out);
+        });
+        sink(span, columns, &mut totals)
+    };
+    let left = (rows.len(), |i: usize| (rows[i], repeat(1u8)));
+    meet(left, (count, |j| (column(j), repeat(1u8))), features, (HEIGHT, SET_SPAN), work)
 }
 
 #[inline(always)]

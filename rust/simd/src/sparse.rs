@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use crate::spread::{FEW_ROWS, with_spread};
+use crate::spread::{Meeting, meet};
 use crate::{Aligned, Offsets, Real, lanes, load, splat, vectorized};
 
 /// Vectors in a line: enough independent totals to keep the arithmetic units busy. With many
@@ -95,40 +95,25 @@ pub fn fold_sparse<'a, T: Real, F: Step, E>(
     sink: SparseSink<T, E>,
 ) -> Result<(), E> {
     let stride = sparse_span::<T>(features);
-    let panels = (0..count).step_by(stride).map(|start| start..count.min(start + stride));
     let mut totals = Aligned::zeroed(HEIGHT.min(rows.len()) * stride);
-    if rows.len() <= FEW_ROWS {
-        return rows.iter().enumerate().try_for_each(|(i, &row)| {
-            with_spread([row].into_iter().map(listed), (features, 1), |line_of, table| {
-                panels.clone().try_for_each(|panel| {
-                    vectorized!(|simd| for (total, j) in totals.iter_mut().zip(panel.clone()) {
-                        let start = offsets.map_or(T::default(), |(own, other)| other[j] + own[i]);
-                        *total = fold_one::<T, F, _>(simd, start, column(j), line_of, table);
-                    });
-                    sink(i..i + 1, panel, &mut totals)
-                })
-            })
+    let work = |Meeting { rows: span, columns, holds_row, line_of, table }: Meeting<T>| {
+        vectorized!(|simd| for (r, out) in span.clone().zip(totals.chunks_exact_mut(stride)) {
+            let start = offsets.map(|(own, other)| (own[r], &other[columns.start..]));
+            if holds_row {
+                for (total, j) in out.iter_mut().zip(columns.clone()) {
+                    let start = offsets.map_or(T::default(), |(own, other)| other[j] + own[r]);
+                    *total = fold_one::<T, F, _>(simd, start, column(j), line_of, table);
+                }
+            } else if features < MANY_FEATURES {
+                fold_panel::<T, F, _, LONG_LINE>(simd, start, rows[r], line_of, table, out)
+            } else {
+                fold_panel::<T, F, _, SHORT_LINE>(simd, start, rows[r], line_of, table, out)
+            }
         });
-    }
-    for panel in panels {
-        let columns = panel.clone().map(&column).map(listed);
-        with_spread(columns, (features, stride), |line_of, table| {
-            (0..rows.len()).step_by(HEIGHT).try_for_each(|first| {
-                let span = first..rows.len().min(first + HEIGHT);
-                let lines = span.clone().zip(totals.chunks_exact_mut(stride));
-                vectorized!(|simd| for (r, out) in lines {
-                    let start = offsets.map(|(own, other)| (own[r], &other[panel.start..]));
-                    if features < MANY_FEATURES {
-                        fold_panel::<T, F, _, LONG_LINE>(simd, start, rows[r], line_of, table, out)
-                    } else {
-                        fold_panel::<T, F, _, SHORT_LINE>(simd, start, rows[r], line_of, table, out)
-                    }
-                });
-                sink(span, panel.clone(), &mut totals)
-            })
-        })?;
-    }
-    Ok(())
+        sink(span, columns, &mut totals)
+    };
+    let left = (rows.len(), |i: usize| listed(rows[i]));
+    meet(left, (count, |j| listed(column(j))), features, (HEIGHT, stride), work)
 }
 
 fn listed<T: Copy>((features, values): Entries<'_, T>) -> (&[u32], impl Iterator<Item = T>) {

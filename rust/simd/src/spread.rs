@@ -2,13 +2,14 @@
 //! Another vector then meets them all in one step on a line for each of its entries.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use bytemuck::Pod;
 
 use crate::Aligned;
 
 /// With this few rows, spreading each row is cheaper than spreading the columns.
-pub const FEW_ROWS: usize = 3;
+const FEW_ROWS: usize = 3;
 
 /// All zeros between uses. Line 0 stays zero, and stands for every absent feature.
 #[derive(Default)]
@@ -22,9 +23,50 @@ thread_local! {
     static BUFFERS: Cell<Buffers> = Cell::default();
 }
 
+/// Some rows and a panel of columns, with one side spread.
+pub struct Meeting<'a, T> {
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    /// Whether the table holds the one row, in lines of one entry, and not the columns.
+    pub holds_row: bool,
+    /// By feature.
+    pub line_of: &'a [u32],
+    pub table: &'a [T],
+}
+
+/// Has every row meet every column, in tiles of up to `height` by `width`. Each side is a count,
+/// and a way to each vector's features and values.
+pub fn meet<'a, T: Pod, R: Iterator<Item = T>, C: Iterator<Item = T>, E>(
+    (rows, row): (usize, impl Fn(usize) -> (&'a [u32], R)),
+    (columns, column): (usize, impl Fn(usize) -> (&'a [u32], C)),
+    features: usize,
+    (height, width): (usize, usize),
+    mut work: impl FnMut(Meeting<T>) -> Result<(), E>,
+) -> Result<(), E> {
+    let cut = |count: usize, size: usize| {
+        (0..count).step_by(size).map(move |start| start..count.min(start + size))
+    };
+    if rows <= FEW_ROWS {
+        return cut(rows, 1).try_for_each(|rows| {
+            with_spread(rows.clone().map(&row), (features, 1), |line_of, table| {
+                cut(columns, width).try_for_each(|columns| {
+                    work(Meeting { rows: rows.clone(), columns, holds_row: true, line_of, table })
+                })
+            })
+        });
+    }
+    cut(columns, width).try_for_each(|columns| {
+        with_spread(columns.clone().map(&column), (features, width), |line_of, table| {
+            cut(rows, height).try_for_each(|rows| {
+                work(Meeting { rows, columns: columns.clone(), holds_row: false, line_of, table })
+            })
+        })
+    })
+}
+
 /// Calls `work` with each feature's line, and the table of `vectors` in lines of `width`.
 /// Each vector is its features, which are below `features`, and their values.
-pub fn with_spread<'a, T: Pod, R>(
+fn with_spread<'a, T: Pod, R>(
     vectors: impl Iterator<Item = (&'a [u32], impl Iterator<Item = T>)> + Clone,
     (features, width): (usize, usize),
     work: impl FnOnce(&[u32], &[T]) -> R,
