@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -13,11 +14,16 @@ from typing import Any
 from data import split
 from jobs import GROUPS, JOBS
 
+from oxsvm import simd_level
+
 HERE = Path(__file__).parent
 RESULTS = HERE / "results"
 # A pinned OpenBLAS core would slow the peers.
 ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
 Results = dict[str, dict[str, Any]]
+# oxsvm at its default instruction set, and held to AVX2 where the processor has more.
+HELD = "oxsvm_avx2"
+OURS = ["oxsvm", HELD] if simd_level == "avx512" else ["oxsvm"]
 
 
 def libraries(only: str | None, peers: tuple[str, ...], last: Results) -> list[str]:
@@ -27,9 +33,9 @@ def libraries(only: str | None, peers: tuple[str, ...], last: Results) -> list[s
         return bool(timed) and all(last[peer][what] > 2 * best[what] for what in timed)
 
     return {
-        None: ["oxsvm", *peers],
-        "contenders": ["oxsvm", *(p for p in peers if p.startswith("oxsvm") or not outpaced(p))],
-        "oxsvm": ["oxsvm"],
+        None: [*OURS, *peers],
+        "contenders": [*OURS, *(p for p in peers if p.startswith("oxsvm") or not outpaced(p))],
+        "oxsvm": OURS,
         "peers": list(peers),
         "report": [],
     }[only]
@@ -46,8 +52,10 @@ def run_job(name: str, folder: Path, only: str | None, fast: bool) -> Results | 
             return None
     results: Results = json.loads(stored.read_text()) if stored.exists() else {}
     for library in libraries(only, job.peers, results):
-        command = [sys.executable, HERE / "measure.py", name, library, prepared]
-        run = subprocess.run(command + ["--fast"] * fast, stdout=subprocess.PIPE, env=ENVIRONMENT)
+        measured, level = ("oxsvm", {"OXSVM_SIMD": "avx2"}) if library == HELD else (library, {})
+        command = [sys.executable, HERE / "measure.py", name, measured, prepared]
+        command += ["--fast"] * fast
+        run = subprocess.run(command, stdout=subprocess.PIPE, env=ENVIRONMENT | level)
         results[library] = {"failed": True}
         if run.returncode == 0:
             results[library] = json.loads(run.stdout.splitlines()[-1])
@@ -55,18 +63,35 @@ def run_job(name: str, folder: Path, only: str | None, fast: bool) -> Results | 
     return results
 
 
-def compare(results: Results, what: str) -> tuple[str | None, float | None]:
-    """The fastest peer at `what`, and its time over ours."""
-    peers = [name for name, result in results.items() if name != "oxsvm" and what in result]
+def compare(results: Results, what: str, own: str = "oxsvm") -> tuple[str | None, float | None]:
+    """The fastest peer at `what`, and its time over our `own`."""
+    peers = [name for name in results if name not in ("oxsvm", HELD) and what in results[name]]
     # Our own plain estimator under GridSearchCV is a peer only where no other is.
     peers = [name for name in peers if name != "oxsvm_grid"] or peers
     peer = min(peers, key=lambda name: results[name][what], default=None)
-    ours = results.get("oxsvm", {}).get(what)
+    ours = results.get(own, {}).get(what)
     return peer, results[peer][what] / ours if peer and ours else None
 
 
 def show(value: float | None, form: str = ".3g") -> str:
     return "-" if value is None else format(value, form)
+
+
+def row(name: str, results: Results) -> list[str]:
+    def ratios(what: str) -> str:
+        first, held = (compare(results, what, own)[1] for own in ("oxsvm", HELD))
+        return show(first, ".1f") + (f" ({held:.1f})" if held else "")
+
+    ours, peer = results.get("oxsvm", {}), compare(results, "fit")[0]
+    theirs, predictor = results.get(peer or "", {}), compare(results, "predict")[0]
+    qualities = {library: r["quality"] for library, r in results.items() if "quality" in r}
+    worst = max((qualities.pop(own) for own in ("oxsvm", HELD) if own in qualities), default=None)
+    quality, form = theirs.get("quality"), ".1e"
+    if JOBS[name].estimator.startswith("Linear"):
+        quality, form = min(qualities.values(), default=None), ".7g"
+    cells = [name, show(ours.get("fit")), f"{show(theirs.get('fit'))} {peer or ''}", ratios("fit")]
+    cells += [show(worst, form), show(quality, form), show(ours.get("predict"))]
+    return [*cells, show(results.get(predictor or "", {}).get("predict")), ratios("predict")]
 
 
 def report(group: str, jobs: dict[str, Results]) -> None:
@@ -76,21 +101,14 @@ def report(group: str, jobs: dict[str, Results]) -> None:
     )
     print("|---" * 9 + "|")
     for name, results in jobs.items():
-        ours, (peer, ratio) = results.get("oxsvm", {}), compare(results, "fit")
-        predictor, predict_ratio = compare(results, "predict")
-        theirs = results.get(peer or "", {})
-        quality, form = theirs.get("quality"), ".1e"
-        if JOBS[name].estimator.startswith("Linear"):
-            others = [r for library, r in results.items() if library != "oxsvm" and "quality" in r]
-            quality, form = min((r["quality"] for r in others), default=None), ".7g"
-        cells = [name, show(ours.get("fit")), f"{show(theirs.get('fit'))} {peer or ''}"]
-        cells += [show(ratio, ".1f"), show(ours.get("quality"), form), show(quality, form)]
-        cells += [show(ours.get("predict")), show(results.get(predictor or "", {}).get("predict"))]
-        print("| " + " | ".join([*cells, show(predict_ratio, ".1f")]) + " |")
+        print(f"| {' | '.join(row(name, results))} |")
     print()
-    for what in ("fit", "predict"):
-        if ratios := [ratio for job in jobs.values() if (ratio := compare(job, what)[1])]:
-            print(f"{what}: geometric mean {geometric_mean(ratios):.1f}x, worst {min(ratios):.1f}x")
+    for what, own in product(("fit", "predict"), ("oxsvm", HELD)):
+        if ratios := [ratio for job in jobs.values() if (ratio := compare(job, what, own)[1])]:
+            label = what + " (AVX2 only)" * (own == HELD)
+            print(
+                f"{label}: geometric mean {geometric_mean(ratios):.1f}x, worst {min(ratios):.1f}x"
+            )
     for name, job in jobs.items():
         if all("fit" in job.get(library, {}) for library in ("oxsvm", "oxsvm_grid")):
             ratio = job["oxsvm_grid"]["fit"] / job["oxsvm"]["fit"]
