@@ -221,10 +221,26 @@ def test_a_tol_near_rounding_error_leaves_no_sample_asleep(rows, seed, tol):
     assert kkt_gap(SVC(C=100, tol=tol).fit(X, y), X, y) < 1e-8
 
 
-def test_newton_steps_solve_a_kernel_of_low_rank():
+def test_slow_progress_with_a_kernel_of_low_rank_is_no_stall():
     X = np.random.default_rng(1).normal(size=(6000, 1))
     y = np.sin(2 * X[:, 0]) + 0.3 * X[:, 0] ** 2
     model = NuSVR(kernel="poly", degree=2, C=1000, nu=0.9).fit(X, y)
     assert model.kkt_gap_ <= model.tol
-    # Pair updates alone take tens of millions.
+
+
+@pytest.mark.parametrize(
+    ("model", "shape", "noise"),
+    [
+        (SVR(kernel="poly", degree=2, C=1000), (6000, 1), 0),
+        (SVC(kernel="poly", coef0=1, C=1000, tol=1e-6), (6000, 3), 0.5),
+        (SVR(C=1e4), (2500, 1), 0.1),
+    ],
+    ids=["singular-face", "thousands-free", "beyond-single-precision"],
+)
+def test_a_kernel_of_low_rank_with_a_large_c_converges_in_few_updates(model, shape, noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape)
+    y = np.sin(2 * X[:, 0]) + 0.3 * X[:, -1] ** 2 + noise * rng.normal(size=len(X))
+    y = y > 0.3 if isinstance(model, SVC) else y
+    assert kkt_gap(model.fit(X, y), X, y) <= 1.5 * model.tol
     assert model.n_iter_ < 300_000

@@ -47,6 +47,8 @@ pub struct Block<T> {
 /// How a run of pair updates ended.
 pub struct Outcome {
     pub updates: u64,
+    /// The objective's fall.
+    pub gained: f64,
     /// Whether the block's gap met its target.
     pub solved: bool,
     /// Where each group's slopes meet, from the level that they were given against.
@@ -94,7 +96,7 @@ impl<T: Real> Block<T> {
         most: u64,
         rows: &mut Rows<T>,
     ) -> Result<Outcome> {
-        let (mut risers, mut updates) = ([0; 2], 0);
+        let (mut risers, mut updates, mut gained) = ([0; 2], 0, 0.0);
         self.shift_slopes(simd, rows, None, &mut risers);
         loop {
             let (mut pair, mut best) = (None, 0.0);
@@ -113,7 +115,7 @@ impl<T: Real> Block<T> {
                 let (gap, shifts) = self.measure(simd, rows, risers);
                 let solved = pair.is_none() || gap <= target;
                 if solved || updates == most {
-                    return Ok(Outcome { updates, solved, shifts });
+                    return Ok(Outcome { updates, gained, solved, shifts });
                 }
             }
             let Some((i, j)) = pair else { unreachable!("a block with no pair is solved") };
@@ -122,8 +124,9 @@ impl<T: Real> Block<T> {
                 self.recentre(rows, risers);
             }
             rows.require(&[i, j])?;
-            let step = T::of(self.move_pair(rows, i, j) / self.unit);
-            self.shift_slopes(simd, rows, Some((i, j, step)), &mut risers);
+            let (step, gain) = self.move_pair(rows, i, j);
+            gained += gain;
+            self.shift_slopes(simd, rows, Some((i, j, T::of(step / self.unit))), &mut risers);
         }
     }
 
@@ -170,15 +173,16 @@ impl<T: Real> Block<T> {
         0.01 * T::EPSILON * self.diagonal[i].wide().abs() + if T::SINGLE { 1e-25 } else { 1e-280 }
     }
 
-    /// Raises i and lowers j by the best step within their bounds, and returns it.
+    /// Raises i and lowers j by the best step within their bounds. Returns it, and its gain.
     #[inline(always)]
-    fn move_pair(&mut self, rows: &Rows<T>, i: usize, j: usize) -> f64 {
+    fn move_pair(&mut self, rows: &Rows<T>, i: usize, j: usize) -> (f64, f64) {
         let (raised, lowered, own, other) =
             (rows.get(i), rows.get(j), rows.column(i), rows.column(j));
         let (first, second) = (raised[own].wide(), lowered[other].wide());
         let curvature = ((first - raised[other].wide()) + (second - lowered[own].wide()))
             .max(self.least_curvature(i));
-        let mut ideal = (self.slope[i] - self.slope[j]).wide() * self.unit / curvature;
+        let width = (self.slope[i] - self.slope[j]).wide() * self.unit;
+        let mut ideal = width / curvature;
         if T::SINGLE && curvature < first + second {
             ideal *= 1.0 + OVERSHOOT * (1.0 - curvature / (first + second));
         }
@@ -188,7 +192,7 @@ impl<T: Real> Block<T> {
         self.variables[j].shift(-step);
         self.mark(i);
         self.mark(j);
-        step
+        (step, step * (width - 0.5 * step * curvature))
     }
 
     /// The variable whose fall gains about the most together with i's rise, and that gain.

@@ -32,6 +32,10 @@ const MOST_STALLS: usize = 30;
 /// this many updates a sample, counts as zero. It would stand for a C of ten million or more.
 const LEAST_MARGIN: f64 = 1e-7;
 const UPDATES_TO_FIND_MARGIN: u64 = 50;
+/// A solve is hard once it has taken this many updates a sample.
+const HARD_UPDATES: u64 = 10;
+/// Single precision gives up on a tolerance below this share of one term's rounding error.
+const FINEST_SHARE: f64 = 0.2;
 
 pub struct Descent<'a, T> {
     pub active: Active<'a>,
@@ -238,7 +242,7 @@ impl<'a, T: Real> Descent<'a, T> {
             return Ok(Break(Stop::IterationLimit));
         } else if self.run.out_of_time() {
             return Ok(Break(Stop::OutOfTime));
-        } else if self.is_stalled(gap, record) || self.margin_vanishes(gap) {
+        } else if self.is_stalled(gap, settings.tol, record) || self.margin_vanishes(gap) {
             return Ok(Break(Stop::Stalled));
         }
         if settings.shrinking && self.shrink(gap, &mut []) {
@@ -252,15 +256,16 @@ impl<'a, T: Real> Descent<'a, T> {
             target: (plan.reduction * gap)
                 .max(if self.schedule.fetches { 0.9 } else { 0.6 } * target),
             most_updates: plan.most_updates.min(settings.max_updates - self.updates),
+            hard: self.updates > HARD_UPDATES * self.active.member.len() as u64,
         };
         let proposal =
             self.engine.optimise(&self.active, &plan.places, &goal, self.source, self.run)?;
         Ok(Continue((proposal, gap)))
     }
 
-    /// Whether the gap is down to rounding error, or neither it nor the objective has improved in
-    /// as many rounds as visit every sample many times.
-    fn is_stalled(&self, gap: f64, record: &mut Record) -> bool {
+    /// Whether rounding error stands in the way, or neither the gap nor the objective has improved
+    /// in as many rounds as visit every sample many times.
+    fn is_stalled(&self, gap: f64, tol: f64, record: &mut Record) -> bool {
         record.rounds += 1;
         // With a kernel of low rank the gap stays put while variables travel to their bounds.
         let travels =
@@ -268,8 +273,13 @@ impl<'a, T: Real> Descent<'a, T> {
         if gap < 0.9 * record.gap || self.gained > 1.05 * record.gained || travels {
             *record = Record { gap: gap.min(record.gap), gained: self.gained, rounds: 0 };
         }
-        let noise = f64::EPSILON * self.source.typical_roughness * self.largest;
-        gap < noise || record.rounds > 50 + self.active.len / 20
+        let term = self.source.typical_roughness * self.largest;
+        // The unit is known only to within the gap.
+        let too_fine = tol * (self.unit() + gap) < FINEST_SHARE * T::EPSILON * term;
+        let rises = self.gained < record.gained;
+        (T::SINGLE && (too_fine || rises))
+            || gap < f64::EPSILON * term
+            || record.rounds > 50 + self.active.len / 20
     }
 
     /// Whether much work has only pinned the margin closer and closer to zero. The gap is measured

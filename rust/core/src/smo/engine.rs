@@ -7,10 +7,10 @@ use super::block::{Block, Outcome};
 use super::dual::Dual;
 use super::fetch::Fetcher;
 use super::layout::Layout;
-use super::newton::Pace;
+use super::pace::Pace;
 use super::rows::{Rows, Store};
 use crate::cache::RowCache;
-use crate::face::Variable;
+use crate::face::{MOST_FREE, Variable};
 use crate::run::Run;
 use crate::source::Source;
 use crate::table::Table;
@@ -43,6 +43,8 @@ pub struct Goal {
     pub gap: f64,
     pub target: f64,
     pub most_updates: u64,
+    /// Whether the solve has taken many updates already.
+    pub hard: bool,
 }
 
 /// What it did.
@@ -196,9 +198,11 @@ impl<T: Real> Engine<T> {
             self.layout = Layout::new::<T>(active, places, source);
             self.fill(active, places, source, run)?;
             self.filled = variables;
-            // A Newton step helps only if the block holds about all the free variables.
+            // Only a hard solve gains from Newton steps on a part of the free variables.
             let held = places.iter().filter(|&&place| active.is_free(place)).count();
-            self.pace.effort *= u64::from(10 * held >= 9 * active.free);
+            if !goal.hard && 10 * held < 9 * active.free {
+                self.pace.wait_anew();
+            }
         }
         let variable =
             |&v: &usize| Variable { value: active.parts[v], low: dual.low[v], high: dual.high[v] };
@@ -274,14 +278,15 @@ fn solve<T: Real>(
         goal.most_updates.min(UPDATES_PER_VARIABLE * size as u64).min(ROUND_CYCLES / size as u64);
     loop {
         let free = block.variables.iter().filter(|variable| variable.is_free()).count();
-        if pace.wait::<T>(free, size) == 0 {
-            block.step_on_face(rows)?;
-            *pace = Pace { effort: 0, has_stepped: true };
+        let widest = free.min(rows.capacity()).min(MOST_FREE);
+        let reach = pace.reach(widest, goal.hard);
+        if pace.wait::<T>(reach, size) == 0 {
+            pace.count_step(block.step_on_face(rows, reach, pace.steps)?, reach == widest);
         }
-        let stint = pace.wait::<T>(free, size).min(most - updates);
+        let stint = pace.wait::<T>(pace.reach(widest, goal.hard), size).min(most - updates);
         let outcome = block.update_pairs(goal.target, stint, rows)?;
         updates += outcome.updates;
-        pace.effort += outcome.updates;
+        pace.count_updates(&outcome);
         run.check()?;
         if outcome.solved || updates == most {
             return Ok(Outcome { updates, ..outcome });

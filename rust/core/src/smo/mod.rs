@@ -16,6 +16,7 @@ mod fetch;
 mod lag;
 mod layout;
 mod newton;
+mod pace;
 mod rows;
 mod schedule;
 mod select;
