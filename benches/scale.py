@@ -26,8 +26,8 @@ from sklearn.pipeline import make_pipeline
 import oxsvm
 
 RESULTS = Path(__file__).parent / "results"
-# A fit this long on two threads takes over a second on one.
-LONG_SECONDS = 0.6
+# A fit must be this long on two threads to take over a second on one.
+LONG_SECONDS = 0.5
 
 
 def megabytes(field: str) -> float:
@@ -143,7 +143,8 @@ def threads() -> None:
             ]
             # In turns, so that a slow spell of the machine falls on both.
             alone, both = np.min([[best_time(fit, 1e-9) for fit in fits] for _ in range(5)], axis=0)
-            print(f"| {name} | {alone:.3g} | {both:.3g} | {alone / both:.2f} |")
+            if alone > 1:
+                print(f"| {name} | {alone:.3g} | {both:.3g} | {alone / both:.2f} |")
 
 
 def cluster() -> None:
