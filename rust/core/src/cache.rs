@@ -10,7 +10,7 @@ use oxsvm_simd::{Aligned, Real, add_lines};
 use crate::Result;
 use crate::error::aligned;
 use crate::kernel::{Columns, Gram, Located};
-use crate::run::{Run, each, for_each};
+use crate::run::{Run, each, for_each, map};
 
 const ABSENT: u32 = u32::MAX;
 /// Columns in a band.
@@ -177,8 +177,9 @@ impl<T: Real> RowCache<T> {
             return Ok(());
         }
         if self.packed.is_empty() {
-            self.packed =
-                samples.chunks(BAND).map(|samples| gram.columns(samples)).collect::<Result<_>>()?;
+            // Packing a sample costs about as much as a few dozen of its values.
+            let cycles = 32.0 * samples.len() as f64 * gram.cost();
+            self.packed = map(cycles, samples.chunks(BAND), |samples| gram.columns(samples))?;
         }
         let wanted: Vec<u32> = missing.iter().map(|&position| samples[position as usize]).collect();
         let starts: Vec<usize> = missing
