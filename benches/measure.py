@@ -39,6 +39,8 @@ def measure(name: str, library: str, path: str, check: bool) -> dict[str, Any]:
     given = X.astype(np.float32) if library == "intelex32" else X
     result = {"fit": best_time(lambda: model.fit(given, y))}
     if hasattr(model, "predict") and library != "intelex32":
+        # Some libraries prepare the model at the first call, which may use up the time for repeats.
+        model.predict(X_test[:100])
         result["predict"] = best_time(lambda: model.predict(X_test))
     if check and job.estimator.startswith("Linear"):
         result["quality"] = primal_objective(model, job, X, y)
