@@ -1,8 +1,16 @@
 //! Vector operations on whole slices.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 
 use crate::{Real, Vector, exp2, lanes, load, splat, vectorized};
+
+/// `0..len` in pieces of `size`.
+#[inline]
+pub fn spans(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    (0..len).step_by(size).map(move |start| start..len.min(start + size))
+}
 
 /// The dot product over the length of `a`.
 #[inline(always)]

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use crate::Aligned;
+use crate::{Aligned, spans};
 
 /// With this few rows, spreading each row is cheaper than spreading the columns.
 const FEW_ROWS: usize = 3;
@@ -43,21 +43,18 @@ pub fn meet<'a, T: Pod, R: Iterator<Item = T>, C: Iterator<Item = T>, E>(
     (height, width): (usize, usize),
     mut work: impl FnMut(Meeting<T>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let cut = |count: usize, size: usize| {
-        (0..count).step_by(size).map(move |start| start..count.min(start + size))
-    };
     if rows <= FEW_ROWS {
-        return cut(rows, 1).try_for_each(|rows| {
+        return spans(rows, 1).try_for_each(|rows| {
             with_spread(rows.clone().map(&row), (features, 1), |line_of, table| {
-                cut(columns, width).try_for_each(|columns| {
+                spans(columns, width).try_for_each(|columns| {
                     work(Meeting { rows: rows.clone(), columns, holds_row: true, line_of, table })
                 })
             })
         });
     }
-    cut(columns, width).try_for_each(|columns| {
+    spans(columns, width).try_for_each(|columns| {
         with_spread(columns.clone().map(&column), (features, width), |line_of, table| {
-            cut(rows, height).try_for_each(|rows| {
+            spans(rows, height).try_for_each(|rows| {
                 work(Meeting { rows, columns: columns.clone(), holds_row: false, line_of, table })
             })
         })

@@ -25,7 +25,7 @@ pub(crate) use external::plugin_height;
 pub use formula::Formula;
 pub use lookup::{Located, Lookup};
 use oxsvm_plugin::Prepared;
-use oxsvm_simd::Real;
+use oxsvm_simd::{Real, spans};
 pub use vectors::Vectors;
 
 use crate::{Error, Result};
@@ -118,11 +118,6 @@ impl<'a, T> Tile<'a, T> {
 
 /// Takes tiles. For each row they come in column order, cut at places that the rows do not affect.
 pub type Sink<'a, T> = &'a mut dyn FnMut(Tile<T>) -> Result<()>;
-
-/// `0..len` in pieces of `size`.
-fn spans(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
-    (0..len).step_by(size).map(move |start| start..len.min(start + size))
-}
 
 impl Gram<'_> {
     pub fn columns<T: Real>(&self, samples: &[u32]) -> Result<Columns<T>> {
