@@ -91,9 +91,19 @@ def gram_of(model, X):
     return kernel_matrix(X, X[model.support_], model.kernel_.name, **values)
 
 
-def kkt_gap(model, X, y):
-    """The largest violation of optimality in an SVC or SVR, from its public attributes alone."""
-    K, coef = gram_of(model, X), dense(model.dual_coef_)
+def kkt_gap(model, X, y, K=None):
+    """The largest violation of optimality in an SVC or SVR, from its public attributes alone.
+
+    `K` is the kernel between X and the support vectors. A linear kernel's model is its `coef_`.
+    """
+    coef, is_linear = dense(model.dual_coef_), K is None and model.kernel == "linear"
+    K = gram_of(model, X) if K is None and not is_linear else K
+
+    def product(pair, beta):
+        if not is_linear:
+            return K @ beta
+        binary = len(getattr(model, "classes_", ())) == 2
+        return (-1 if binary else 1) * (X @ dense(model.coef_)[pair] + model.intercept_[pair])
 
     def gap(beta, slope, low, high, kink=0.0):
         rise = np.where(beta < high, slope - np.where(beta < 0, -kink, kink), -np.inf)
@@ -105,14 +115,14 @@ def kkt_gap(model, X, y):
     beta = np.zeros(len(y))
     if not hasattr(model, "classes_"):
         beta[model.support_] = coef[0]
-        return gap(beta, y - K @ coef[0], -model.C, model.C, model.epsilon)
+        return gap(beta, y - product(0, coef[0]), -model.C, model.C, model.epsilon)
     gaps = []
     for i, j in combinations(range(len(model.classes_)), 2):
         s = (y == model.classes_[i]) * 1.0 - (y == model.classes_[j])
         beta[model.support_] = s[model.support_] * abs(
             np.where(s[model.support_] > 0, coef[j - 1], coef[i])
         )
-        slope, pair = s - K @ beta[model.support_], s != 0
+        slope, pair = s - product(len(gaps), beta[model.support_]), s != 0
         gaps.append(
             gap(
                 beta[pair],

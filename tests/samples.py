@@ -72,3 +72,9 @@ def scores(model, X):
 
 def dense(array):
     return array.toarray() if sp.issparse(array) else np.asarray(array)
+
+
+def cauchy(A, B, gamma=1.0):
+    """A block function that another process can import."""
+    A, B = np.asarray(A), np.asarray(B)
+    return 1 / (1 + gamma * ((A[:, None] - B) ** 2).sum(axis=2))

@@ -4,13 +4,18 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import kernel_matrix
-from samples import blobs, scores
+from samples import blobs, cauchy, scores
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.gaussian_process.kernels import RBF
+from sklearn.model_selection import GridSearchCV
 
-from oxsvm import SVC, Kernel, _registry, available_kernels, check_kernel, register_kernel
+from oxsvm import SVC, Kernel, Landmarks, available_kernels, check_kernel, register_kernel
+from oxsvm._kernels import registry as _registry
 
 X, y = blobs()
 
@@ -83,6 +88,7 @@ def test_an_exception_arrives_unchanged(calls):
         (lambda a, b: np.dot(a, b), "one pair of samples"),
         (lambda A, B: A @ B.T + np.eye(len(A), len(B)), "depend on the block"),
         (lambda A, B: np.exp(-cdist(A, B) / np.median(cdist(A, B))), "depend on the block"),
+        (lambda A, B: A @ B.T + A[:, :1], "not symmetric"),
     ],
 )
 def test_a_function_that_breaks_the_contract_is_told_how(function, message):
@@ -190,3 +196,113 @@ def test_a_bad_plugin_is_named_and_harms_no_other(run_python, tmp_path):
     ]
     for line, words in zip(printed, expected, strict=True):
         assert all(word in line for word in words), line
+
+
+def test_a_path_object_on_the_import_path_is_searched(run_python, tmp_path):
+    (tmp_path / "more" / "good-1.0.dist-info").mkdir(parents=True)
+    (tmp_path / "more" / "good-1.0.dist-info" / "entry_points.txt").write_text(
+        "[oxsvm.kernels]\nmine = samples:cauchy\n"
+    )
+    printed = run_python("""
+        import pathlib, sys, oxsvm
+        sys.path += [pathlib.Path("more")]
+        print(*(oxsvm.Kernel(name)([[2.0]])[0, 0] for name in ("chi2", "mine")))
+    """)
+    assert printed == "1.0 1.0"
+
+
+@pytest.mark.parametrize("content", [b"no = section", b"[a]\nb=c\nb=d", b"[a]\nb", b"[a]\nb=\xff"])
+def test_a_malformed_entry_point_file_is_named(run_python, tmp_path, content):
+    (tmp_path / "other-1.0.dist-info").mkdir()
+    (file := tmp_path / "other-1.0.dist-info" / "entry_points.txt").write_bytes(content)
+    code = """
+        import oxsvm
+        try:
+            oxsvm.Kernel("chi2")
+        except oxsvm.PluginError as error:
+            print(error)
+    """
+    assert run_python(code, PYTHONUTF8="1").startswith(f"{file} is malformed")
+
+
+def weighted(A, B, weights):
+    return (A * weights) @ B.T
+
+
+@pytest.mark.parametrize("kind", [SVC, Landmarks])
+def test_a_model_shares_nothing_with_its_kernel_parameter(kind):
+    shared, weights = RBF(1.0), np.ones(4)
+    register_kernel("object", shared)
+    kernels = shared, "object", 2 * Kernel(shared), Kernel(weighted, weights=weights)
+    models = [kind(kernel=kernel).fit(X, y) for kernel in kernels]
+    method = "transform" if kind is Landmarks else "decision_function"
+    before = [getattr(pickle.loads(pickle.dumps(model)), method)(X) for model in models]
+    models[0].set_params(kernel__length_scale=100.0)
+    weights[0] = 9
+    for model, expected in zip(models, before, strict=True):
+        assert_array_equal(getattr(model, method)(X), expected)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_function_kernel_checks_its_columns(frame):
+    table = frame(dict(zip("abcd", X.T, strict=True)))
+    model = SVC(kernel=cauchy).fit(table, y)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(table[list("dcba")])
+    with pytest.raises(ValueError, match="expecting 4 features"):
+        SVC(kernel=lambda A, B: A[:, :2] @ B[:, :2].T).fit(X, y).predict(X[:, :3])
+
+
+def test_a_precomputed_matrix_must_be_symmetric_but_for_rounding():
+    K = kernel_matrix(X, X)
+    with pytest.raises(ValueError, match=r"symmetric, but K\[3, 70\]"):
+        SVC(kernel="precomputed").fit(K + 0.01 * np.outer(np.eye(90)[3], np.eye(90)[70]), y)
+    K *= 1 + 1e-6 * np.random.default_rng(0).random(K.shape)
+    models = [SVC(kernel="precomputed").fit(order(K), y) for order in (np.array, np.asfortranarray)]
+    assert_array_equal(models[0].dual_coef_, models[1].dual_coef_)
+    with pytest.raises(ValueError, match="each of the 90 training rows"):
+        models[0].predict(K[:9, :9])
+
+
+def test_a_pickle_holds_only_the_registered_kernel_that_it_uses():
+    used, other = np.random.default_rng(0).random((2, 4))
+    register_kernel("used", lambda A, B: weighted(A, B, used))
+    register_kernel("other", lambda A, B: weighted(A, B, other))
+    search = GridSearchCV(SVC(kernel="used"), {"C": [1]}).fit(X, y)
+    for data in map(pickle.dumps, (search, clone(search))):
+        assert (used.tobytes() in data, other.tobytes() in data) == (True, False)
+        _registry._registered.clear()
+        assert pickle.loads(data).fit(X, y).best_score_ == search.best_score_
+
+
+NAMES = [f"record-{i:03}-{'AB'[i % 2]}" for i in range(90)]
+
+
+def last_letter(A, B):
+    A, B = (np.asarray(side).reshape(len(side), -1)[:, 0] for side in (A, B))
+    return np.array([[a[-1] == b[-1] for b in B] for a in A])
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [
+        pd.Series(NAMES, dtype="category"),
+        pd.DataFrame({"name": pd.Categorical(NAMES), "age": 1}),
+        pd.Series(NAMES, index=pd.MultiIndex.from_arrays([NAMES, pd.Categorical(NAMES)])),
+        pd.DataFrame({"name": NAMES}, index=pd.CategoricalIndex(NAMES)),
+        pd.Categorical(NAMES),
+        pl.DataFrame({"name": pl.Series(NAMES, dtype=pl.Enum(NAMES))}),
+    ],
+    ids=["series", "column", "levels", "index", "array", "polars"],
+)
+def test_a_pickle_names_no_row_but_the_support_vectors(samples):
+    model = SVC(kernel=last_letter, C=100).fit(samples, y)
+    data = pickle.dumps(model)
+    assert sum(name.encode() in data for name in NAMES) == len(model.support_) < 10
+    assert_array_equal(pickle.loads(data).predict(samples), y)
+
+
+def test_categories_stay_if_the_function_reads_their_codes():
+    samples = pd.Series(np.array(list("abcd"))[2 + y], dtype=pd.CategoricalDtype(list("abcd")))
+    model = SVC(kernel=lambda A, B: A.cat.codes.to_numpy()[:, None] == B.cat.codes.to_numpy())
+    assert_array_equal(model.fit(samples, y).predict(samples), y)

@@ -16,7 +16,9 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 import oxsvm.dask
-from oxsvm import SVC, SVCCV, SVR, SVRCV, Kernel, LinearSVC, NuSVC, _cascade
+from oxsvm import SVC, SVCCV, SVR, SVRCV, Kernel, LinearSVC, NuSVC
+from oxsvm._kernels import registry
+from oxsvm.dask import _cascade
 
 
 @pytest.fixture(scope="module")
@@ -166,3 +168,57 @@ def test_labels_may_be_a_series_in_memory(client, dtype):
     labels = pd.Series(np.array(["a", "b", "c"])[y], dtype=dtype)
     found = oxsvm.dask.fit(SVC(), *chunked(X), labels, client)
     assert (found.predict(X) == SVC().fit(X, labels).predict(X)).mean() > 0.99
+
+
+def test_a_lazy_prediction_keeps_the_model_that_it_was_given():
+    X, y = blobs()
+    model = SVC().fit(X, y)
+    expected, lazy = model.predict(X), oxsvm.dask.predict(model, *chunked(X, rows=30))
+    model.fit(X, 1 - y)
+    assert_array_equal(lazy.compute(scheduler="sync"), expected)
+
+
+def test_coo_chunks_fit_and_predict(client):
+    X, y = blobs(1400)
+    shards, labels = chunked(X, y)
+    shards = shards.map_blocks(sp.coo_matrix)
+    model = oxsvm.dask.fit(SVC(), shards, labels, client)
+    assert_array_equal(oxsvm.dask.predict(model, shards).compute(), model.predict(X))
+
+
+def test_the_alphabet_is_resolved_over_all_shards(client):
+    strings = np.array(dna(60)[0] + ["EFILPQ" * 9] * 30, dtype=object)
+    model = oxsvm.dask.fit(SVC(kernel="mismatch"), *chunked(strings, np.arange(90) % 2, rows=30))
+    assert model.kernel_.params == {"alphabet": "symbols", "alphabet_size": 10}
+
+
+def test_a_shards_solve_leaves_the_warning_filters_alone(monkeypatch):
+    X, y = blobs()
+    shard = _cascade.Rows(np.arange(90), X, y, np.ones(90), np.zeros((90, 2)))
+    with monkeypatch.context() as patch:
+        patch.setattr("warnings.simplefilter", None)
+        assert len(_cascade.first_candidates(shard, SVC(max_iter=3), None).y) == 6
+
+
+@pytest.mark.parametrize("first", ["import oxsvm", "pass"])
+def test_a_local_cluster_leaves_the_client_its_threads(run_python, first):
+    printed = run_python(f"""
+        import os
+        os.environ.pop("OMP_NUM_THREADS", None)
+        if __name__ == "__main__":
+            {first}
+            from distributed import Client
+            with Client(n_workers=1, host="127.0.0.1", dashboard_address=None) as client:
+                from test_invariance import count
+                print(count(None) == count(-1), client.submit(count, None).result())
+    """)
+    assert printed == "True 1"
+
+
+def test_registered_kernels_reach_a_search_on_the_cluster(client, monkeypatch):
+    monkeypatch.setattr(registry, "_registered", {})
+    oxsvm.register_kernel("on_cluster", lambda A, B: A @ B.T)
+    grid = {"kernel": ["on_cluster", "linear"]}
+    with joblib.parallel_config(backend="dask"):
+        search = GridSearchCV(SVC(), grid, n_jobs=2, error_score="raise").fit(*blobs())
+    assert_array_equal(*search.cv_results_["mean_test_score"])

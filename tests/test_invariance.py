@@ -19,8 +19,10 @@ from samples import (
     scores,
 )
 from sklearn.base import clone
+from threadpoolctl import threadpool_limits
 
 from oxsvm import SVC, SVCCV, SVR, Kernel, LinearSVC, LinearSVR, NuSVC, OneClassSVM, _native
+from oxsvm._boundary.control import Budget
 
 
 @pytest.mark.parametrize("change", [{"shrinking": False}, {"cache_size": 0.01}, {"cache_size": 3}])
@@ -224,9 +226,24 @@ def test_an_unknown_simd_level_is_refused(run_python):
         run_python("import oxsvm", OXSVM_SIMD="mmx")
 
 
+def count(n_jobs):
+    return _native.thread_count(Budget(n_jobs).control())
+
+
+@pytest.mark.parametrize("user_api", [None, "openmp"])
+def test_threadpoolctl_limits_the_default_threads(user_api, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    with threadpool_limits(1, user_api):
+        assert (count(None), count(3)) == (1, 3)
+    assert count(None) == count(-1)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert count(None) == 1
+
+
 def test_n_jobs_counts_as_in_joblib(monkeypatch):
-    cores = _native.thread_count(-1)
-    assert [_native.thread_count(n) for n in (3, -2, -999)] == [3, max(cores - 1, 1), 1]
+
+    cores = count(-1)
+    assert [count(n) for n in (3, -2, -999)] == [3, max(cores - 1, 1), 1]
     for text, expected in [("1", 1), ("1,4", 1), ("9999", cores), ("many", cores)]:
         monkeypatch.setenv("OMP_NUM_THREADS", text)
-        assert (_native.thread_count(None), _native.thread_count(-1)) == (expected, cores)
+        assert (count(None), count(-1)) == (expected, cores)

@@ -1,8 +1,12 @@
 """LIBSVM's model format, checked both ways against LIBSVM itself."""
 
+import io
 import os
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnxruntime
 import pytest
 import scipy.sparse as sp
 from libsvm import svm, svmutil
@@ -11,7 +15,7 @@ from reference import kernel_matrix
 from samples import KERNEL_ESTIMATORS, blobs, curve, data_for, scores
 
 from oxsvm import SVC, SVR, Kernel, LinearSVC
-from oxsvm.io import load_libsvm, save_libsvm
+from oxsvm.io import load_libsvm, save_libsvm, to_onnx
 
 
 def libsvm_predict(model, X, options=""):
@@ -120,13 +124,65 @@ def load(path, text, **options):
         TEXT.replace("\n", "\r\n"),
         TEXT.replace("\n", " \t\n\n") + "  ",
         "\ufeff" + TEXT,
+        TEXT.upper(),
         TEXT.replace("1:1 3", "0:1 2").replace("2:1.5", "1:1.5"),
     ],
 )
 def test_harmless_differences_are_read_alike(text, path):
     expected = np.exp(-0.5 * 2.25) - np.exp(-0.5 * 5)
     assert_allclose(load(path, text).decision_function([[0, 0, 0]]), -expected - 0.25)
-    assert load(path, text, n_features=5).n_features_in_ == 5
+    assert load(path, text, n_features=5, zero_based=" 0:" in text).n_features_in_ == 5
+
+
+@pytest.mark.parametrize("wrap", [io.StringIO, lambda text="": io.BytesIO(text.encode())])
+def test_file_objects_are_read_and_written_and_stay_open(wrap):
+    model, file = load_libsvm(wrap(TEXT)), wrap()
+    save_libsvm(model, file)
+    file.seek(0)
+    rows = np.eye(3)
+    assert_array_equal(load_libsvm(file).decision_function(rows), model.decision_function(rows))
+    assert not file.closed
+
+
+def test_the_numbering_is_told_or_asked_for(path):
+    assert load(path, TEXT, n_features=3).support_vectors_[1, 0] == 1
+    with pytest.raises(ValueError, match="zero_based"):
+        load(path, TEXT, n_features=4)
+    assert load(path, TEXT, n_features=4, zero_based=True).support_vectors_[1, 1] == 1
+
+
+@pytest.mark.parametrize(
+    "model", [SVC(), SVC(kernel="linear"), SVR(epsilon=9), SVC(kernel="precomputed")], ids=repr
+)
+def test_our_files_hold_their_width(model, path):
+    X, y = blobs(shift=4)
+    X = X @ X.T if model.kernel == "precomputed" else np.pad(X, [(0, 0), (1, 2)])
+    save_libsvm(model.fit(X, y), path)
+    for n_features in None, X.shape[1]:
+        assert_array_equal(load_libsvm(path, n_features).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("labels", ["1 2", "2 1", "1 2 3", "3 1 2", "2 3 1"])
+def test_a_zero_score_votes_as_in_libsvm(labels, path):
+    count = len(labels.split())
+    header = f"nr_class {count}\ntotal_sv {count}\nrho{' 0' * (2 * count - 3)}\nlabel {labels}"
+    vectors = f"nr_sv{' 1' * count}\nSV\n" + f"{'1 ' * (count - 1)}1:1\n" * count
+    model = load(path, f"svm_type c_svc\nkernel_type linear\n{header}\n{vectors}")
+    expected = svmutil.svm_predict([0], [{}], svmutil.svm_load_model(path), "-q")[0]
+    assert_array_equal(model.predict([[0]]), expected)
+    runtime = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
+    assert_array_equal(runtime.run(["label"], {"X": np.zeros((1, 1), "float32")})[0], expected)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a FIFO")
+def test_a_fifo_is_written_to_and_not_replaced(path):
+    os.mkfifo(path)
+    model = SVC().fit(*blobs())
+    with ThreadPoolExecutor() as pool:
+        loaded = pool.submit(load_libsvm, path)
+        save_libsvm(model, path)
+    assert_array_equal(loaded.result().intercept_, model.intercept_)
+    assert not os.path.isfile(path)
 
 
 @pytest.mark.parametrize(
@@ -152,8 +208,12 @@ def test_a_fault_is_located(old, new, message, path):
 
 def test_every_truncation_is_noticed(path):
     for end in range(len(TEXT)):
-        with pytest.raises(ValueError, match=r"line \d+: the file is truncated"):
-            load(path, TEXT[:end])
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            with pytest.raises((ValueError, UserWarning), match=r"line.* truncated"):
+                load(path, TEXT[:end])
+    with pytest.warns(UserWarning, match="newline"):
+        assert_array_equal(load(path, TEXT.rstrip()).predict([[0, 1.5, 0]]), [1])
     with pytest.raises(ValueError, match=r"line 10: column 2 .* n_features=2"):
         load(path, TEXT, n_features=2)
 
@@ -167,7 +227,7 @@ X, y = blobs()
         (SVC(kernel="chi2"), (abs(X), y), "cannot hold the kernel Kernel.'chi2'"),
         (SVC(kernel=2 * Kernel("rbf")), (X, y), "cannot hold the kernel"),
         (SVC(), (X, y.astype(str)), "32-bit integers"),
-        (SVC(kernel="linear"), (X + 1e9, y), "would change"),
+        (SVC(break_ties=True), blobs(classes=3), "break_ties"),
         (LinearSVC(), (X, y), "not LinearSVC"),
     ],
 )

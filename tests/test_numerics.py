@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import kernel_matrix, kkt_gap, reference_scores, solve_qp
 from samples import ESTIMATORS, blobs, curve, data_for, documents, scores
+from scipy.optimize import LinearConstraint, minimize
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -196,13 +197,67 @@ def test_overflow_is_never_a_silent_nan(kind):
 @pytest.mark.parametrize("rows", [60, 700])
 @pytest.mark.parametrize("kernel", ["linear", "poly"])
 def test_a_hard_margin_on_inseparable_data_ends(kernel, rows):
+    X, y = blobs(rows, 2, shift=0.5)
     with pytest.warns(ConvergenceWarning, match="gap of .* unless the data are separable"):
-        assert SVC(C=np.inf, kernel=kernel).fit(*blobs(rows, 2, shift=0.3)).fit_status_ == 1
+        model = SVC(C=np.inf, kernel=kernel, coef0=1).fit(X, y)
+    assert model.fit_status_ == 1
+    assert model.score(X, y) >= SVC(kernel=kernel, coef0=1, C=100).fit(X, y).score(X, y) - 0.02
+
+
+@pytest.mark.parametrize(("kind", "least"), [(SVC, 0.85), (SVR, 0.55)])
+@pytest.mark.parametrize("rows", [200, 1000])
+def test_a_stall_on_raw_columns_leaves_a_useful_model_and_its_true_gap(kind, least, rows):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 100, (rows, 1))
+    y = X[:, 0] + rng.normal(0, 16, rows)
+    y = y > 50 if kind is SVC else y
+    with pytest.warns(ConvergenceWarning, match="cannot converge"):
+        model = kind(C=100, kernel="poly", degree=4, gamma=0.96).fit(X, y)
+    assert model.score(X, y) > least
+    assert model.kkt_gap_ == pytest.approx(kkt_gap(model, X, y), rel=0.01)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("columns", [1, 2, 30])
+@pytest.mark.parametrize("offset", [1e3, 1e6, 1.7e9])
+def test_l1_reaches_its_optimum_on_offset_columns(offset, columns, fit_intercept):
+    X, y = blobs(150, 30)
+    X, centre = X + offset - offset, offset * (np.arange(30) < columns)
+    model = LinearSVC(penalty="l1", fit_intercept=fit_intercept, tol=1e-6).fit(X + centre, y)
+    # The same problem on centred columns: the score at the centre, w = u - v, b = p - q, slack.
+    signs, unit = 2.0 * y - 1, np.eye(len(y))
+    margins = np.c_[signs, signs[:, None] * X, -signs[:, None] * X, np.zeros((len(y), 2)), unit]
+    tie = np.r_[-1, centre, -centre, fit_intercept, -1.0 * fit_intercept, 0 * y] / offset
+    best = minimize(
+        lambda v: (v[1:63].sum() + v[63:] @ v[63:], np.r_[0, np.ones(62), 2 * v[63:]]),
+        np.r_[np.zeros(63), np.ones(len(y))],
+        jac=True,
+        method="SLSQP",
+        bounds=[(None, None)] + [(0, None)] * (62 + len(y)),
+        constraints=[LinearConstraint(margins, 1), LinearConstraint(tie, 0, 0)],
+        options={"ftol": 1e-10, "maxiter": 500},
+    )
+    slack = np.maximum(0, 1 - signs * model.decision_function(X + centre))
+    found = abs(model.coef_).sum() + np.sum(abs(model.intercept_)) + slack @ slack
+    assert found == pytest.approx(best.fun, rel=1e-5)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
+@pytest.mark.parametrize("nu", [0.001, 0.01, 0.3])
+@pytest.mark.parametrize(("rows", "columns"), [(60, 30), (500, 8), (6000, 3)])
+def test_one_class_rejects_at_most_the_share_nu(rows, columns, nu, kernel):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(rows, columns)) + 1, rng.integers(1, 4, rows)
+    for samples in X, np.tile(X[0], (rows, 1)):
+        model = OneClassSVM(nu=nu, kernel=kernel).fit(samples, sample_weight=weights)
+        assert np.average(model.predict(samples) == -1, weights=weights) <= nu
+        free = model.support_[model.dual_coef_[0] < weights[model.support_] * (1 - 1e-9)]
+        assert model.decision_function(samples)[free].max(initial=0) <= model.tol
 
 
 def test_a_hopeless_scale_ends_and_names_the_column():
     X, y = curve(200)
-    with pytest.warns(ConvergenceWarning, match="gap of .* column 2"):
+    with pytest.raises(ValueError, match=r"scale.* constant.* column 2"):
         SVR(kernel="poly", gamma=1.0, coef0=1.0).fit(X * [1, 1, 1e7, 1], y)
 
 

@@ -79,3 +79,9 @@ def test_a_model_with_feature_names_converts_without_a_warning():
         warnings.simplefilter("error")
         found = to_onnx(SVC().fit(pd.DataFrame(X).add_prefix("x"), y))
     assert found.graph == to_onnx(SVC().fit(X, y)).graph
+
+
+def test_no_transpose_is_left_for_a_runtime_to_fuse():
+    # onnxruntime 1.20 to 1.24 fuse it with a product, into an operator that lacks float64.
+    graph = to_onnx(SVC(probability=True).fit(*blobs(classes=3))).graph
+    assert "Transpose" not in {node.op_type for node in graph.node}

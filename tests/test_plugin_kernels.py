@@ -76,14 +76,21 @@ def weighted_degree(x, y, degree):
     )
 
 
-def compare(reference, A, B, normalize, **params):
-    expected = np.array([[reference(a, b, **params) for b in B] for a in A], dtype=float)
+def compare(reference, A, B, normalize, alphabet="symbols", **params):
+    def value(a, b):
+        return reference(*((read(a, "?"), read(b, "!")) if alphabet == "dna" else (a, b)), **params)
+
+    expected = np.array([[value(a, b) for b in B] for a in A], dtype=float)
     if normalize:
-        norms = [np.sqrt([reference(s, s, **params) or np.inf for s in side]) for side in (A, B)]
+        norms = [np.sqrt([value(s, s) or np.inf for s in side]) for side in (A, B)]
         expected /= np.outer(*norms)
-    assert_allclose(
-        Kernel(reference.__name__, normalize=normalize, **params)(A, B), expected, rtol=1e-11
-    )
+    kernel = Kernel(reference.__name__, normalize=normalize, alphabet=alphabet, **params)
+    assert_allclose(kernel(A, B), expected, rtol=1e-11)
+
+
+def read(string, unknown):
+    """As DNA. The two sides of a comparison get different `unknown` symbols."""
+    return "".join(x if x in "ACGT" else unknown for x in string.upper().replace("U", "T"))
 
 
 def strings(alphabet, longest=14):
@@ -94,6 +101,50 @@ ANY_SCRIPT = st.sampled_from(["ab", "ACGT", "aéÿ\0", "я語𝄞b"]).flatmap(
     lambda a: st.tuples(strings(a + "?"), strings(a))
 )
 DNA = strings("ACGTNacgt")
+
+
+@pytest.mark.parametrize(
+    ("reference", "params"),
+    [
+        (spectrum, {"k": 2}),
+        (mismatch, {"k": 4, "m": 1, "alphabet_size": 4}),
+        (mismatch, {"k": 3, "m": 2, "alphabet_size": 4}),
+        (gapped_kmer, {"length": 4, "k": 2, "max_mismatch": None, "reverse_complement": True}),
+        (subsequence, {"k": 2, "decay": 0.7, "min_k": 1}),
+        (weighted_degree, {"degree": 3}),
+    ],
+)
+@given(strings("ACGTacguNnR-", 9), strings("ACGTacguNnR-", 9), st.booleans())
+def test_dna_ignores_case_and_an_unknown_base_matches_nothing(reference, params, A, B, normalize):
+    compare(reference, A, B, normalize, "dna", **params)
+
+
+@pytest.mark.parametrize("name", STRING_KERNELS)
+def test_masked_dna_trains_and_predicts_as_its_gram_matrix(name):
+    sequences, y = dna(400, 60)
+    runs = [i % 7 * (i % 3 == 0) for i in range(400)]
+    masked = [s[:30] + "N" * run + s[30:].lower() for run, s in zip(runs, sequences, strict=True)]
+    model = SVC(kernel=name).fit(masked, y)
+    assert model.kernel_.params["alphabet"] == "dna"
+    check_kernel(model.kernel_, masked)
+    expected = model.kernel_(masked, model.support_vectors_) @ model.dual_coef_[0]
+    assert_allclose(model.decision_function(masked), expected + model.intercept_, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("texts", "alphabet", "size"),
+    [
+        (["acgtn", "GGUNNNNNNNN"], "dna", 4),
+        (["ACGT" * 5 + "R", "AC--------GT"], "dna", 4),
+        ([b"GATTACA", b"gattaca"], "dna", 4),
+        (["MKTAYIAKQR", "GCAGCTTAGC"], "symbols", 10),
+        (["a" * 20 + "b", "a" * 21], "symbols", 2),
+        (["", ""], "symbols", 2),
+    ],
+)
+def test_the_alphabet_is_resolved_once_from_the_training_strings(texts, alphabet, size):
+    model = SVC(kernel="mismatch").fit([*texts, texts[0][:0] + texts[1]], [0, 1, 1], [1, 1, 0])
+    assert model.kernel_.params == {"alphabet": alphabet, "alphabet_size": size}
 
 
 @given(ANY_SCRIPT, st.booleans(), st.integers(1, 4))

@@ -83,3 +83,13 @@ def test_small_weights_give_only_proportions():
     plain = SVC(probability=True, random_state=0, tol=1e-6).fit(X, y)
     light = SVC(C=400, probability=True, random_state=0, tol=1e-6).fit(X, y, np.full(400, 1 / 400))
     assert_allclose(light.predict_proba(X), plain.predict_proba(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("sizes", [[1, 1], [1] * 8, [2, 2, 2], [2, 3, 4], [1, 2, 3]], ids=str)
+def test_a_few_rows_a_class_still_give_probabilities(sizes, kernel):
+    rng, y = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
+    X = 5 * rng.normal(size=(len(sizes), 16))[y] + rng.normal(size=(len(y), 16))
+    model = SVC(kernel=kernel, C=10, probability=True, random_state=0).fit(X, y)
+    assert_array_equal(model.predict_proba(X).argmax(axis=1), y)
+    assert model.predict_proba(X).max() < 0.9

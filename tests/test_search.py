@@ -6,8 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import kernel_matrix
 from samples import KERNEL_ESTIMATORS, blobs, curve, data_for, dna, scores
+from sklearn import config_context
 from sklearn.base import clone
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, log_loss, make_scorer, precision_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 
 from oxsvm import SVC, SVCCV, SVR, SVRCV, Kernel
@@ -196,3 +197,62 @@ def test_a_scorer_may_read_a_frames_columns():
 def test_a_test_fold_without_weight_is_named():
     with pytest.raises(ValueError, match="test samples all have zero weight"):
         SVRCV().fit(*curve(100), sample_weight=np.arange(100) >= 20)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("params", "Cs"),
+    [
+        ({"kernel": "linear"}, [1e-4, np.inf]),
+        ({"kernel": "sigmoid", "coef0": -1}, [0.1, 10, 1000]),
+        ({"max_iter": 20}, [0.1, 1, 10]),
+    ],
+    ids=["after the weights", "indefinite", "cut short"],
+)
+def test_no_solve_of_a_path_leaves_its_mark_on_the_next(params, Cs):
+    X = np.random.default_rng(0).normal(size=(600 if np.inf in Cs else 250, 5))
+    X = X[abs(X[:, 0] - 1) > 0.1]
+    y, gammas = X[:, 0] > 1, None if np.inf in Cs else [2.0]
+    found = SVCCV(Cs=Cs, gammas=gammas, cv=3, scoring="roc_auc", **params).fit(X, y)
+    expected = GridSearchCV(SVC(gamma=2.0, **params), {"C": Cs}, cv=3, scoring="roc_auc").fit(X, y)
+    assert_allclose(*(s.cv_results_["mean_test_score"] for s in (found, expected)), atol=1e-3)
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_log_loss"])
+def test_probabilities_are_calibrated_on_the_searchs_own_groups(scoring):
+    rng, who = np.random.default_rng(0), np.repeat(np.arange(700), 10)
+    centres = rng.normal(size=(700, 20))
+    X = centres[who] + 0.2 * rng.normal(size=(7000, 20))
+    y = (centres[:, 0] + rng.normal(size=700) > 0)[who]
+    search = SVCCV(Cs=[1], gammas=[0.05], cv=GroupKFold(5), probability=True, scoring=scoring)
+    search.fit(X[:2000], y[:2000], groups=who[:2000])
+    assert log_loss(y[2000:], search.predict_proba(X[2000:])) < 0.7
+    assert search.best_score_ > -0.7
+
+
+@pytest.mark.parametrize("wanted", [False, True, "other"])
+def test_a_scorer_gets_the_metadata_that_it_requests(wanted):
+    X, y = blobs(400, shift=0.5)
+    params = {"sample_weight": 1 + 2.0 * y} | ({"other": 3.0 - 2 * y} if wanted == "other" else {})
+    with config_context(enable_metadata_routing=True):
+        scorer = make_scorer(precision_score).set_score_request(sample_weight=wanted)
+        plain = SVC(gamma=0.1, tol=1e-6).set_fit_request(sample_weight=True)
+        found = SVCCV(Cs=[1], gammas=[0.1], tol=1e-6, scoring=scorer).fit(X, y, **params)
+        expected = GridSearchCV(plain, {"C": [1]}, scoring=scorer).fit(X, y, **params)
+    assert found.best_score_ == pytest.approx(expected.best_score_)
+
+
+def test_scorers_and_splitters_get_the_users_containers():
+    class ByIndex(KFold):
+        def split(self, X, y, groups):
+            assert X.index.equals(y.index)
+            yield np.flatnonzero(X["a"].index < 150), np.flatnonzero(y.index >= 150)
+
+    def scorer(model, X, y, sample_weight):
+        assert list(X.index) == list(y.index) == list(sample_weight.index) == list(range(150, 190))
+        return model.score(X, y)
+
+    X, y = curve()
+    X = pd.DataFrame(X, range(100, 190), list("abcd"))
+    y, weights = pd.Series(y, X.index), pd.Series(1.0, X.index)
+    assert SVRCV(Cs=[1], cv=ByIndex(), scoring=scorer).fit(X, y, weights).best_score_ > 0.5

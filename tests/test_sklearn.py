@@ -17,17 +17,16 @@ from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import oxsvm
-from oxsvm import SVC, SVCCV, SVRCV, Landmarks, NuSVC, OneClassSVM
+from oxsvm import SVC, SVCCV, SVRCV, Landmarks, NuSVC
 
 INFEASIBLE = "its classes are so unequal in weight that its nu is infeasible"
-ON_THE_BOUNDARY = "free support vectors score zero, so rounding decides their predicted sign"
 EQUIVALENCE = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 
 
 def expected_failures(estimator):
     if isinstance(estimator, NuSVC):
         return dict.fromkeys(["check_class_weight_classifiers", *EQUIVALENCE], INFEASIBLE)
-    return dict.fromkeys(EQUIVALENCE if isinstance(estimator, OneClassSVM) else [], ON_THE_BOUNDARY)
+    return {}
 
 
 CHECKED = [
@@ -108,3 +107,23 @@ def test_a_subclass_may_add_parameters():
 
     X, y = blobs()
     assert_array_equal(scores(Doubled(2.0).fit(X, y), X), scores(SVC(C=4).fit(X, y), X))
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_scikit_learns_default_parameters_are_accepted(kind):
+    model = kind(**getattr(svm, kind.__name__)().get_params()).fit(*blobs())
+    assert not hasattr(model, "predict_proba")
+
+
+def test_a_fit_keeps_a_subclasss_own_attributes():
+    class Penalised(SVC):
+        def __init__(self, lambda_=0.5):
+            super().__init__(C=1 / lambda_)
+            self.lambda_ = lambda_
+
+        def fit(self, X, y):
+            self.mean_ = X.mean(axis=0)
+            return super().fit(X - self.mean_, y)
+
+    model = Penalised(4).fit(*blobs())
+    assert (model.get_params(), model.mean_.shape) == ({"lambda_": 4}, (4,))

@@ -2,13 +2,16 @@
 
 import pickle
 
+import joblib
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
-from stored_models import FOLDER, fitted_models, outputs
+from stored_models import FOLDER, fitted_models, models_with_functions, outputs
 
-from oxsvm import SVC, LinearSVC, _estimator
+import oxsvm
+from oxsvm import SVC, LinearSVC, _storage
+from oxsvm._kernels import registry
 
 
 def by_skops(model):
@@ -26,17 +29,36 @@ def test_a_round_trip_keeps_every_bit(round_trip):
             assert_array_equal(found, expected[name])
 
 
-@pytest.mark.parametrize("version", range(1, _estimator.FORMAT_VERSION + 1))
-def test_every_released_format_still_loads(version):
-    for model, samples, expected in pickle.loads(
-        (FOLDER / f"format_{version}.pickle").read_bytes()
-    ):
+def from_skops(path):
+    return skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+
+
+LOADERS = {
+    "pickle": lambda path: pickle.loads(path.read_bytes()),
+    "joblib": joblib.load,
+    "skops": from_skops,
+}
+
+
+@pytest.mark.parametrize("suffix", LOADERS)
+@pytest.mark.parametrize("version", range(1, _storage.FORMAT_VERSION + 1))
+def test_every_released_format_still_loads(version, suffix, monkeypatch):
+    monkeypatch.setattr(registry, "_received", {})
+    for model, samples, expected in LOADERS[suffix](FOLDER / f"format_{version}.{suffix}"):
         found = outputs(model, samples)
         assert found.keys() == expected.keys()
         for name, values in expected.items():
             (assert_allclose if values.dtype.kind == "f" else assert_array_equal)(
                 found[name], values
             )
+
+
+def test_a_stored_model_names_public_paths_only(monkeypatch):
+    monkeypatch.setattr(registry, "_registered", {})
+    models = [model for model, _ in (*fitted_models(), *models_with_functions())]
+    names = skops.io.get_untrusted_types(data=skops.io.dumps(models))
+    assert {name for name in names if "oxsvm" in name} <= {f"oxsvm.{n}" for n in oxsvm.__all__}
+    assert b"oxsvm." not in pickle.dumps(models)
 
 
 @pytest.mark.parametrize("kind", [SVC, LinearSVC])
@@ -51,7 +73,7 @@ def test_a_pickle_holds_no_cache_and_no_training_set(kind):
 
 def test_a_future_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(_estimator, "FORMAT_VERSION", 999)
+        patch.setattr(_storage, "FORMAT_VERSION", 999)
         data = pickle.dumps(SVC().fit(*blobs()))
     with pytest.raises(ValueError, match=r"format version 999.*Upgrade oxsvm"):
         pickle.loads(data)

@@ -66,7 +66,7 @@ def test_class_weight_is_a_factor_on_sample_weight(kind):
 @pytest.mark.parametrize(
     "multi_class", ["ovr", pytest.param("crammer_singer", marks=STRAY_WARNING)]
 )
-def test_linear_class_weight_is_scikit_learns(multi_class, classes):
+def test_a_linear_class_weight_acts_on_each_of_its_rows(multi_class, classes):
     X, y = blobs(classes=classes)
     params = {
         "class_weight": {0: 3, 1: 0.5},
@@ -75,9 +75,10 @@ def test_linear_class_weight_is_scikit_learns(multi_class, classes):
         "max_iter": 10**6,
         "random_state": 0,
     }
-    assert_allclose(
-        LinearSVC(**params).fit(X, y).coef_, svm.LinearSVC(**params).fit(X, y).coef_, atol=1e-4
-    )
+    by_row = svm.LinearSVC(**params | {"class_weight": None}).fit(X, y, np.array([3, 0.5, 1])[y])
+    if multi_class == "crammer_singer":  # scikit-learn ignores its sample weights.
+        by_row = svm.LinearSVC(**params).fit(X, y)
+    assert_allclose(LinearSVC(**params).fit(X, y).coef_, by_row.coef_, atol=1e-4)
 
 
 @pytest.mark.parametrize(

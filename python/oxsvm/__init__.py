@@ -1,21 +1,21 @@
 """Support vector machines with a Rust core: a faster drop-in for `sklearn.svm`."""
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
-from ._check_kernel import check_kernel
-from ._classifiers import SVC, NuSVC
-from ._kernel import Kernel
-from ._l1_min_c import l1_min_c
-from ._landmarks import Landmarks
-from ._linear import LinearSVC, LinearSVR
+from ._estimators.classifiers import SVC, NuSVC
+from ._estimators.l1_min_c import l1_min_c
+from ._estimators.landmarks import Landmarks
+from ._estimators.linear import LinearSVC, LinearSVR
+from ._estimators.one_class import OneClassSVM
+from ._estimators.regressors import SVR, NuSVR
+from ._kernels.check import check_kernel
+from ._kernels.objects import Kernel, Product, Scaled, Sum
+from ._kernels.registry import PluginError, available_kernels, register_kernel
 from ._native import __version__, simd_level
-from ._one_class import OneClassSVM
-from ._registry import PluginError, available_kernels, register_kernel
-from ._regressors import SVR, NuSVR
 
 if TYPE_CHECKING:
-    from ._cv import SVCCV, SVRCV
+    from ._search.estimators import SVCCV, SVRCV
 
 __all__ = [
     "SVC",
@@ -30,6 +30,9 @@ __all__ = [
     "NuSVR",
     "OneClassSVM",
     "PluginError",
+    "Product",
+    "Scaled",
+    "Sum",
     "__version__",
     "available_kernels",
     "check_kernel",
@@ -37,13 +40,20 @@ __all__ = [
     "register_kernel",
     "simd_level",
 ]
+# The public modules, and what each needs.
+_MODULES = {"dask": "distributed", "io": "numpy", "plot": "matplotlib"}
+
+
+def __dir__() -> list[str]:
+    # Tools fetch every name that is listed, and a module whose extra is absent would fail them.
+    return [*__all__, *(name for name in _MODULES if importlib.util.find_spec(_MODULES[name]))]
 
 
 def __getattr__(name: str) -> Any:
     """Imports the leaf modules, and their optional dependencies, on first use."""
     if name in ("SVCCV", "SVRCV"):
-        return getattr(importlib.import_module("._cv", __name__), name)
-    if name not in ("dask", "io", "plot"):
+        return getattr(importlib.import_module("._search.estimators", __name__), name)
+    if name not in _MODULES:
         raise AttributeError(f"module 'oxsvm' has no attribute {name!r}")
     try:
         return importlib.import_module(f"{__name__}.{name}")

@@ -1,30 +1,37 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import ModuleType
-from typing import Any, TypeAlias, final
+from typing import Any, final
 
-import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Self
 
-_Floats: TypeAlias = NDArray[np.float64]
-_Numbers: TypeAlias = NDArray[np.uint32]
-# A contiguous 2-D float array, or CSR's (data, indices, indptr, shape).
-_Matrix: TypeAlias = NDArray[Any] | tuple[NDArray[Any], NDArray[Any], NDArray[Any], tuple[int, int]]
-# A kernel with its samples: its kind, then what that kind needs. `_gram.py` builds these.
-_Gram: TypeAlias = tuple[Any, ...]
-# n_jobs, a time limit, and a function told the problems solved, their number and the gap.
-_Control: TypeAlias = tuple[int | None, float | None, Callable[[int, int, float], None] | None]
-# "pairs", "winner", "votes" or "probabilities"; the number of classes; Platt's parameters.
-_Output: TypeAlias = tuple[str, int, _Floats | None]
+from ._boundary.records import (
+    Coefficients,
+    Control,
+    Formulation,
+    LinearOptions,
+    LinearProblem,
+    NativeGram,
+    NativeMatrix,
+    Options,
+    Output,
+    PairWeights,
+    Stop,
+    Strings,
+    TrainingSet,
+)
+from ._boundary.types import Floats, Numbers
 
 __all__ = [
     "Instance",
+    "OutOfTime",
     "Plugin",
     "Predictor",
     "Prepared",
     "Scratch",
     "__version__",
     "all_finite",
+    "asymmetry",
     "bundled",
     "decide",
     "fill",
@@ -39,6 +46,8 @@ __all__ = [
 __version__: str
 simd_level: str
 bundled: ModuleType
+
+class OutOfTime(Exception): ...
 
 @final
 class Scratch:
@@ -59,50 +68,61 @@ class Plugin:
 class Instance:
     def is_psd(self) -> bool: ...
     def prepare(
-        self, samples: _Matrix | tuple[_Numbers, NDArray[np.uint64]], reference: Prepared | None
+        self, samples: NativeMatrix | Strings, reference: Prepared | None, control: Control
     ) -> Prepared: ...
 
 @final
 class Prepared:
-    def diagonal(self, rows: Sequence[int]) -> _Floats: ...
-    def scale_gamma(self, weights: _Floats) -> float | None: ...
+    def diagonal(self, rows: Sequence[int]) -> Floats: ...
+    def scale_gamma(self, weights: Floats) -> float | None: ...
 
 @final
 class Predictor:
     def __new__(
-        cls, gram: _Gram, model: tuple[_Numbers, _Numbers, _Floats], intercepts: Sequence[float]
+        cls, gram: NativeGram, model: Coefficients, weights: PairWeights | None
     ) -> Self: ...
-    def predict(self, queries: _Gram, output: _Output, out: _Floats, control: _Control) -> None: ...
+    def predict(
+        self, queries: NativeGram, output: Output, out: Floats, control: Control
+    ) -> None: ...
 
 def all_finite(values: NDArray[Any]) -> bool: ...
+def asymmetry(matrix: NativeMatrix, control: Control) -> tuple[float, int, int]: ...
 def is_canonical(
     indices: NDArray[Any], starts: NDArray[Any], entries: int, shape: tuple[int, int]
 ) -> bool: ...
-def pooled_moments(matrix: _Matrix, weights: _Floats, control: _Control) -> tuple[float, float]: ...
-def thread_count(n_jobs: int | None) -> int: ...
+def pooled_moments(
+    matrix: NativeMatrix, weights: Floats, control: Control
+) -> tuple[float, float]: ...
+def thread_count(control: Control) -> int: ...
 def fill(
-    rows: tuple[_Gram, _Numbers], columns: tuple[_Gram, _Numbers], out: _Floats, control: _Control
+    queries: NativeGram,
+    rows: Numbers,
+    reference: NativeGram,
+    columns: Numbers,
+    out: Floats,
+    control: Control,
 ) -> None: ...
 def fit(
-    gram: _Gram,
-    sets: Sequence[object],
-    path: Sequence[object],
-    options: tuple[float, bool, int, float, int | None],
+    gram: NativeGram,
+    sets: Sequence[TrainingSet],
+    path: Sequence[Formulation],
+    options: Options,
     scratch: Scratch,
-    control: _Control,
+    control: Control,
 ) -> list[list[dict[str, Any]]]: ...
-def decide(scores: _Floats, output: _Output, out: _Floats) -> None: ...
+def decide(scores: Floats, output: Output, out: Floats) -> None: ...
 def fit_linear(
-    matrix: _Matrix,
-    problem: object,
-    options: tuple[float | None, float, int],
-    out: _Floats,
-    control: _Control,
-) -> tuple[int, float, str]: ...
+    matrix: NativeMatrix,
+    problem: LinearProblem,
+    options: LinearOptions,
+    out: Floats,
+    control: Control,
+) -> tuple[int, float, Stop]: ...
 def linear_scores(
-    matrix: _Matrix,
-    model: tuple[_Floats, _Floats],
-    output: _Output,
-    out: _Floats,
-    control: _Control,
+    matrix: NativeMatrix,
+    weights: Floats,
+    intercepts: Floats,
+    output: Output,
+    out: Floats,
+    control: Control,
 ) -> None: ...

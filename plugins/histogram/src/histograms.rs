@@ -1,6 +1,6 @@
 //! Non-negative rows, stored without their zeros.
 
-use oxsvm_plugin::{RowBuffer, Samples};
+use oxsvm_plugin::{RowBuffer, Samples, checkpoint};
 use oxsvm_simd::{Real, SparseRows, Step};
 
 pub struct Histograms {
@@ -21,7 +21,10 @@ impl Histograms {
             (SparseRows::default(), Vec::new(), RowBuffer::default());
         for i in 0..matrix.rows {
             let (mut mass, mut negative) = (0.0, None);
-            matrix.row(i, &mut buffer).for_each(|column, x| {
+            let row = matrix.row(i, &mut buffer);
+            rows.reserve(row.values.len());
+            checkpoint();
+            row.for_each(|column, x| {
                 mass += x;
                 if x < 0.0 {
                     negative.get_or_insert((column, x));

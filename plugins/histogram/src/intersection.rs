@@ -2,6 +2,7 @@
 
 use oxsvm_plugin::{Input, Kernel, Param, Params, Samples, Scorer};
 use oxsvm_simd::Step;
+use oxsvm_simd::headroom::Headroom;
 use oxsvm_simd::prelude::*;
 
 use crate::histograms::Histograms;
@@ -64,6 +65,7 @@ impl Kernel for Intersection {
         if coefficients.len() < FEWEST_TO_EXPAND {
             return None;
         }
+        let _headroom = Headroom::claim(64 * data.rows.values.len() + 256 * data.bins);
         let mut terms = vec![Vec::new(); data.bins];
         for (row, &coefficient) in coefficients.iter().enumerate().filter(|(_, c)| **c != 0.0) {
             let (bins, values) = data.rows.get(row);

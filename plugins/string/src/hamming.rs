@@ -3,6 +3,7 @@
 //! Along a diagonal, a window pair's matches are the last pair's, plus the symbols that enter and
 //! less those that leave. The cost therefore depends on neither the window nor the alphabet.
 
+use oxsvm_plugin::checkpoint;
 use oxsvm_simd::fearless_simd::SimdIntElement;
 use oxsvm_simd::prelude::*;
 use oxsvm_simd::vectorized;
@@ -169,6 +170,7 @@ impl Hamming {
                 }
             }
             if i % 256 == 255 || i + 1 == row.len() {
+                checkpoint();
                 tallies
                     .iter_mut()
                     .zip(&mut recent)

@@ -3,7 +3,9 @@
 //! The spectrum kernel is a sparse dot product of counts. The others compare strings directly,
 //! one string against a panel of others that has a string in each SIMD lane.
 
+mod alphabet;
 mod hamming;
+mod neighbourhood;
 mod pairwise;
 mod spectrum;
 mod subsequence;

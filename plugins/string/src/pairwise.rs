@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use oxsvm_plugin::{Input, Kernel, Param, Params, Samples, Scorer};
+use oxsvm_plugin::{Input, Kernel, Param, Params, Samples, Scorer, checkpoint};
 use oxsvm_simd::Real;
+use oxsvm_simd::headroom::{Headroom, reserve};
+
+use crate::alphabet::{Alphabet, UNKNOWN, UNKNOWN_IN_ROW};
 
 use crate::normaliser;
 
@@ -22,10 +25,10 @@ pub trait Pairwise: Sized + Send + Sync + 'static {
     /// shortest first.
     fn compare<T: Real>(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]);
 
-    /// Writes each string's value with itself over zeros. They come shortest first.
-    fn compare_with_self(&self, strings: &[&[u32]], out: &mut [f64]) {
-        for (&string, out) in strings.iter().zip(out.chunks_mut(1)) {
-            self.compare::<f64>(&[string], &[string], out);
+    /// Writes the block's diagonal over zeros.
+    fn compare_diagonal(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]) {
+        for ((&row, &column), out) in rows.iter().zip(columns).zip(out.chunks_mut(1)) {
+            self.compare::<f64>(&[row], &[column], out);
         }
     }
 
@@ -36,9 +39,8 @@ pub trait Pairwise: Sized + Send + Sync + 'static {
         true
     }
 
-    /// What a symbol is compared as.
-    fn canonical(&self, symbol: u32) -> u32 {
-        symbol
+    fn both_strands(&self) -> bool {
+        false
     }
 
     /// A cheaper form of a weighted sum of strings, if one can be made within `cycles`.
@@ -63,8 +65,9 @@ pub fn interleave<T: Copy>(
     padding: T,
     convert: impl Fn(u32) -> T,
 ) -> Vec<T> {
-    let mut panel =
-        vec![padding; lanes * strings.iter().map(|string| string.len()).max().unwrap_or(0)];
+    let (mut panel, len) = (Vec::new(), lanes * longest(strings));
+    reserve(&mut panel, len);
+    panel.resize(len, padding);
     for (lane, string) in strings.iter().enumerate() {
         panel
             .chunks_exact_mut(lanes)
@@ -74,17 +77,28 @@ pub fn interleave<T: Copy>(
     panel
 }
 
+pub fn longest(strings: &[&[u32]]) -> usize {
+    strings.iter().map(|string| string.len()).max().unwrap_or(0)
+}
+
 pub struct Normalised<P> {
     kernel: Arc<P>,
+    alphabet: Alphabet,
     normalize: bool,
 }
 
 pub struct Sequences {
     strings: Vec<Vec<u32>>,
+    /// As rows of a block, if they differ from that: see [`UNKNOWN_IN_ROW`].
+    as_rows: Vec<Option<Vec<u32>>>,
     scales: Vec<f64>,
 }
 
 impl Sequences {
+    fn rows(&self, numbers: impl IntoIterator<Item = u32>) -> Vec<&[u32]> {
+        let row = |i: usize| &self.as_rows[i].as_ref().unwrap_or(&self.strings[i])[..];
+        numbers.into_iter().map(|number| row(number as usize)).collect()
+    }
     fn get(&self, numbers: impl IntoIterator<Item = u32>) -> Vec<&[u32]> {
         numbers.into_iter().map(|number| &self.strings[number as usize][..]).collect()
     }
@@ -105,7 +119,7 @@ impl Sequences {
         (other, columns): (&Self, &[u32]),
         mut visit: impl FnMut(usize, usize, f64),
     ) {
-        let left = self.get(rows.iter().copied());
+        let left = self.rows(rows.iter().copied());
         for panel in other.panels(if rows.is_empty() { &[] } else { columns }) {
             let mut values = vec![0.0; rows.len() * panel.len()];
             kernel.compare::<T>(&left, &other.get(panel.iter().map(|&j| columns[j])), &mut values);
@@ -118,18 +132,16 @@ impl Sequences {
         }
     }
 
-    fn normalise(&mut self, kernel: &impl Pairwise) -> Result<(), String> {
-        for panel in self.panels(&Vec::from_iter(0..self.strings.len() as u32)) {
-            let mut values = vec![0.0; panel.len()];
-            kernel.compare_with_self(&self.get(panel.iter().map(|&i| i as u32)), &mut values);
-            for (i, own) in panel.into_iter().zip(values) {
-                if !own.is_finite() {
-                    return Err(format!("the value for string {i} overflows"));
-                }
-                self.scales[i] = normaliser(own);
-            }
+    /// The unnormalised value of each of these strings with itself.
+    fn diagonal(&self, kernel: &impl Pairwise, numbers: &[u32]) -> Vec<f64> {
+        let mut diagonal = vec![0.0; numbers.len()];
+        for panel in self.panels(numbers) {
+            let (own, mut values) = (|| panel.iter().map(|&i| numbers[i]), vec![0.0; panel.len()]);
+            kernel.compare_diagonal(&self.rows(own()), &self.get(own()), &mut values);
+            panel.iter().zip(values).for_each(|(&i, value)| diagonal[i] = value);
+            checkpoint();
         }
-        Ok(())
+        diagonal
     }
 }
 
@@ -141,18 +153,40 @@ impl<P: Pairwise> Kernel for Normalised<P> {
     type Data = Sequences;
 
     fn new(params: &Params) -> Result<Self, String> {
-        Ok(Self { kernel: Arc::new(P::new(params)?), normalize: params.flag("normalize") })
+        let kernel = Arc::new(P::new(params)?);
+        let alphabet = Alphabet::new(params, kernel.both_strands());
+        Ok(Self { kernel, alphabet, normalize: params.flag("normalize") })
     }
 
     fn prepare(&self, samples: Samples, _: Option<&Sequences>) -> Result<Sequences, String> {
+        let given = samples.strings()?;
+        let _headroom = Headroom::claim(8 * given.symbols.len() + 160 * given.starts.len());
         let canonical =
-            |string: &[u32]| string.iter().map(|&symbol| self.kernel.canonical(symbol)).collect();
-        let strings: Vec<Vec<u32>> = samples.strings()?.iter().map(canonical).collect();
-        let mut data = Sequences { scales: vec![1.0; strings.len()], strings };
+            |string: &[u32]| string.iter().map(|&symbol| self.alphabet.canonical(symbol)).collect();
+        let strings: Vec<Vec<u32>> = given.iter().map(canonical).collect();
+        let as_row = |string: &Vec<u32>| {
+            let symbols = string.iter().map(|&x| if x == UNKNOWN { UNKNOWN_IN_ROW } else { x });
+            self.alphabet.has_unknown(string).then(|| symbols.collect())
+        };
+        let (as_rows, count) = (strings.iter().map(as_row).collect(), strings.len());
+        let mut data = Sequences { strings, as_rows, scales: vec![1.0; count] };
         if self.normalize {
-            data.normalise(&*self.kernel)?;
+            let diagonal = data.diagonal(&*self.kernel, &Vec::from_iter(0..count as u32));
+            if let Some(i) = diagonal.iter().position(|own| !own.is_finite()) {
+                return Err(format!("the value for string {i} overflows"));
+            }
+            data.scales = diagonal.into_iter().map(normaliser).collect();
         }
         Ok(data)
+    }
+
+    fn diagonal(&self, data: &Sequences, rows: &[u32], out: &mut [f64]) {
+        if !self.normalize {
+            return out.copy_from_slice(&data.diagonal(&*self.kernel, rows));
+        }
+        for (&row, out) in rows.iter().zip(out) {
+            *out = f64::from(data.scales[row as usize] > 0.0);
+        }
     }
 
     fn fill(&self, a: &Sequences, rows: &[u32], b: &Sequences, columns: &[u32], out: &mut [f64]) {
@@ -189,17 +223,19 @@ impl<P: Pairwise> Kernel for Normalised<P> {
             .filter(|(_, coefficient)| **coefficient != 0.0)
             .map(|((string, scale), coefficient)| (&string[..], scale * coefficient))
             .collect();
+        let symbols: usize = terms.iter().map(|term| term.0.len()).sum();
+        let _headroom = Headroom::claim(16 * symbols + 256 * terms.len());
         // No more than the fit spent on these strings.
         let cycles = (terms.len() as f64).powi(2) * self.cost(data);
         let Collapsed { sum, left_out } = self.kernel.collapse(&terms, cycles)?;
         let (strings, scales) = terms.iter().map(|term| (term.0.to_vec(), term.1)).unzip();
-        let (kernel, terms) = (self.kernel.clone(), Sequences { strings, scales });
+        let (kernel, terms) = (self.kernel.clone(), Sequences { strings, as_rows: vec![], scales });
         let left_out = Vec::from_iter(left_out.into_iter().map(|term| term as u32));
         let all = Vec::from_iter(0..terms.strings.len() as u32);
         Some(Box::new(move |data, rows, out| {
             let (mut known, mut unknown) = (Vec::new(), Vec::new());
             for (i, &row) in rows.iter().enumerate() {
-                let found = sum(&data.strings[row as usize]);
+                let found = sum(data.rows([row])[0]);
                 out[i] = found.unwrap_or(0.0) * data.scales[row as usize];
                 if found.is_some() { &mut known } else { &mut unknown }.push(i);
             }

@@ -4,11 +4,12 @@
 //! first i and j symbols, their gaps counted up to those ends. A match at (i, j) completes
 //! A_(p−1)(i − 1, j − 1) subsequences of length p. The factor λ^(2p) is applied last.
 
-use oxsvm_plugin::{Kind, Param, Params};
+use oxsvm_plugin::{Kind, Param, Params, checkpoint};
 use oxsvm_simd::prelude::*;
 use oxsvm_simd::{Aligned, Real, Vector, lanes, load, splat, vectorized};
 
 use crate::NORMALIZE;
+use crate::alphabet::ALPHABET;
 use crate::pairwise::{Pairwise, interleave};
 
 /// Vectors side by side: enough to overlap the recurrence's latency, and still fit the L1 cache.
@@ -33,6 +34,7 @@ impl Pairwise for Subsequence {
             f64::NAN,
             "Sum over the lengths min_k to k. None means k.",
         ),
+        ALPHABET,
         NORMALIZE,
     ];
 
@@ -83,7 +85,10 @@ impl Subsequence {
         levels[..size].fill(T::of(1.0));
         levels[size..].fill(T::default());
         let mut totals = vec![[splat(simd, T::default()); VECTORS]; self.k];
-        for &symbol in row {
+        for (i, &symbol) in row.iter().enumerate() {
+            if i % 64 == 63 {
+                checkpoint();
+            }
             let symbol = splat(simd, T::of(symbol.into()));
             for length in (1..=self.k).rev() {
                 let (shorter, longer) = levels[(length - 1) * size..].split_at_mut(size);

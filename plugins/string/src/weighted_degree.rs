@@ -9,6 +9,7 @@ use oxsvm_simd::prelude::*;
 use oxsvm_simd::{Real, lanes, load, splat, vectorized};
 
 use crate::NORMALIZE;
+use crate::alphabet::ALPHABET;
 use crate::pairwise::{Pairwise, interleave};
 
 /// Vectors side by side, to overlap the recurrence's latency.
@@ -23,7 +24,7 @@ impl Pairwise for WeightedDegree {
     const DOC: &str =
         "Substrings up to length degree that match at the same position, from the left.";
     const PARAMS: &[Param] =
-        &[Param::new("degree", Kind::Integer, 3.0, "The longest substring."), NORMALIZE];
+        &[Param::new("degree", Kind::Integer, 3.0, "The longest substring."), ALPHABET, NORMALIZE];
 
     fn new(params: &Params) -> Result<Self, String> {
         Ok(Self { degree: params.count("degree", (1, 10_000))? as f64 })

@@ -12,16 +12,16 @@ const MOST_ENTRIES: usize = 1 << 22;
 const ENTRY_CYCLES: f64 = 6.0;
 const ABSENT: u8 = u8::MAX;
 
-/// The symbols that a table has room for.
+/// The symbols that a table has room for, numbered.
 #[derive(Clone)]
-pub struct Alphabet {
+pub struct Digits {
     /// By symbol. Only those below 256 can have one.
     digits: [u8; 256],
     size: usize,
     window: usize,
 }
 
-impl Alphabet {
+impl Digits {
     /// The commonest symbols of `strings` that fit.
     pub fn new<'a>(strings: impl Iterator<Item = &'a [u32]>, window: usize) -> Self {
         let mut counts = [0usize; 256];
@@ -65,14 +65,14 @@ impl Alphabet {
 }
 
 pub struct WindowTable {
-    alphabet: Alphabet,
+    alphabet: Digits,
     weights: Vec<f64>,
 }
 
 impl WindowTable {
     /// The `alphabet` must spell every term.
-    pub fn new(hamming: &Hamming, alphabet: Alphabet, terms: &[(Vec<u32>, f64)]) -> Self {
-        let mut weights = vec![0.0; alphabet.entries()];
+    pub fn new(hamming: &Hamming, alphabet: Digits, terms: &[(Vec<u32>, f64)]) -> Self {
+        let mut weights = oxsvm_simd::headroom::zeros(alphabet.entries());
         for (string, factor) in terms {
             alphabet.windows(string).for_each(|window| weights[window] += factor);
         }

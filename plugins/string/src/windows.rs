@@ -2,16 +2,21 @@
 
 use std::marker::PhantomData;
 
-use oxsvm_plugin::{Kind, Param, Params};
+use oxsvm_plugin::{Kind, Param, Params, checkpoint};
 use oxsvm_simd::Real;
+use oxsvm_simd::headroom::Headroom;
 
 use crate::NORMALIZE;
+use crate::alphabet::{ALPHABET, Alphabet, UNKNOWN_IN_ROW, complement};
 use crate::hamming::{Hamming, LONGEST_WINDOW, Rows};
-use crate::pairwise::{Collapsed, Pairwise};
-use crate::window_table::{Alphabet, WindowTable};
+use crate::neighbourhood::Neighbourhood;
+use crate::pairwise::{Collapsed, Pairwise, longest};
+use crate::window_table::{Digits, WindowTable};
 
 /// Cycles to add one window's weight from a table.
 const LOOKUP_CYCLES: f64 = 1.5;
+/// The scratch space of a comparison: a panel's other strands, and a few vectors.
+const BYTES_PER_POSITION: usize = 1536;
 
 /// What sets one such kernel apart.
 pub trait Weighting: Sized + Send + Sync + 'static {
@@ -26,12 +31,25 @@ pub struct Windows<W> {
     hamming: Hamming,
     psd: bool,
     both_strands: bool,
+    alphabet: Alphabet,
+    /// The mismatch kernel's, whose weights do not cover unknown bases.
+    neighbourhood: Option<Neighbourhood>,
     weighting: PhantomData<W>,
 }
 
 impl<W> Windows<W> {
-    fn new(window: usize, weights: Vec<f64>, psd: bool, both_strands: bool) -> Self {
-        Self { hamming: Hamming { window, weights }, psd, both_strands, weighting: PhantomData }
+    fn new(params: &Params, hamming: Hamming, psd: bool, both_strands: bool) -> Self {
+        let alphabet = Alphabet::new(params, both_strands);
+        Self { hamming, psd, both_strands, alphabet, neighbourhood: None, weighting: PhantomData }
+    }
+
+    fn needs_correction(&self, string: &[u32]) -> bool {
+        self.neighbourhood.is_some() && self.alphabet.has_unknown(string)
+    }
+
+    fn correction(&self, row: &[u32], column: &[u32]) -> f64 {
+        let correct = |own: &Neighbourhood| own.correction(&self.hamming.weights, row, column);
+        self.neighbourhood.as_ref().map_or(0.0, correct)
     }
 
     fn other_strand(&self, string: &[u32]) -> Option<Vec<u32>> {
@@ -47,7 +65,7 @@ impl<W> Windows<W> {
         let strands = Vec::from_iter(columns.iter().map(|string| self.strands(string)));
         let flat = || strands.iter().flatten().map(Vec::as_slice);
         let all = || rows.iter().copied().chain(flat());
-        let alphabet = Alphabet::new(all(), self.hamming.window);
+        let alphabet = Digits::new(all(), self.hamming.window);
         let symbols = rows.iter().map(|row| row.len()).sum::<usize>() as f64;
         let direct =
             self.hamming.cost(1.0) * symbols * flat().map(<[u32]>::len).sum::<usize>() as f64;
@@ -55,11 +73,13 @@ impl<W> Windows<W> {
         if cycles > direct || !all().all(|string| alphabet.spells(string)) {
             return false;
         }
+        let _headroom = Headroom::claim(16 * symbols as usize);
         let windows: Vec<Vec<usize>> =
             rows.iter().map(|row| alphabet.windows(row).collect()).collect();
         for (j, own) in strands.into_iter().enumerate() {
             let terms = Vec::from_iter(own.into_iter().map(|strand| (strand, 1.0)));
             let table = WindowTable::new(&self.hamming, alphabet.clone(), &terms);
+            checkpoint();
             for (windows, out) in windows.iter().zip(out.chunks_mut(columns.len())) {
                 // The weights are whole numbers, so this undoes the table's rounding error.
                 out[j] = table.total(windows.iter().copied()).round();
@@ -85,13 +105,25 @@ impl<W: Weighting> Pairwise for Windows<W> {
     }
 
     fn compare<T: Real>(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]) {
+        let _headroom = Headroom::claim(BYTES_PER_POSITION * longest(rows).max(longest(columns)));
         if !self.compare_by_tables(rows, columns, out) {
             self.add(Rows::Block(rows), columns, out);
         }
+        let masked = Vec::from_iter(columns.iter().map(|column| self.needs_correction(column)));
+        for (row, out) in rows.iter().zip(out.chunks_mut(columns.len())) {
+            let own = self.needs_correction(row);
+            for j in (0..columns.len()).filter(|&j| own || masked[j]) {
+                out[j] += self.correction(row, columns[j]);
+            }
+        }
     }
 
-    fn compare_with_self(&self, strings: &[&[u32]], out: &mut [f64]) {
-        self.add(Rows::Diagonal(strings), strings, out);
+    fn compare_diagonal(&self, rows: &[&[u32]], columns: &[&[u32]], out: &mut [f64]) {
+        let _headroom = Headroom::claim(BYTES_PER_POSITION * longest(rows));
+        self.add(Rows::Diagonal(rows), columns, out);
+        for i in (0..rows.len()).filter(|&i| self.needs_correction(rows[i])) {
+            out[i] += self.correction(rows[i], columns[i]);
+        }
     }
 
     fn cost(&self, length: f64) -> f64 {
@@ -102,18 +134,17 @@ impl<W: Weighting> Pairwise for Windows<W> {
         self.psd
     }
 
-    fn canonical(&self, symbol: u32) -> u32 {
-        match u8::try_from(symbol) {
-            Ok(b'U' | b'u') if self.both_strands => b'T'.into(),
-            Ok(letter) if self.both_strands => letter.to_ascii_uppercase().into(),
-            _ => symbol,
-        }
+    fn both_strands(&self) -> bool {
+        self.both_strands
     }
 
     fn collapse(&self, terms: &[(&[u32], f64)], cycles: f64) -> Option<Collapsed> {
         let strands = Vec::from_iter(terms.iter().map(|term| self.strands(term.0)));
-        let alphabet =
-            Alphabet::new(strands.iter().flatten().map(Vec::as_slice), self.hamming.window);
+        let exact = || strands.iter().flatten().filter(|strand| !self.needs_correction(strand));
+        // If these strings have unknown bases, so will new ones.
+        let masked = exact().any(|strand| self.alphabet.has_unknown(strand));
+        let spelled = exact().map(Vec::as_slice).chain(masked.then_some(&[UNKNOWN_IN_ROW][..]));
+        let alphabet = Digits::new(spelled, self.hamming.window);
         let (mut held, mut left_out) = (Vec::new(), Vec::new());
         for (index, (own, &(_, factor))) in strands.into_iter().zip(terms).enumerate() {
             match own.iter().all(|strand| alphabet.spells(strand)) {
@@ -128,6 +159,7 @@ impl<W: Weighting> Pairwise for Windows<W> {
     }
 }
 
+/// Binomial coefficients.
 fn choose(n: usize, k: usize) -> f64 {
     if k > n { 0.0 } else { (0..k).fold(1.0, |ways, i| ways * (n - i) as f64 / (i + 1) as f64) }
 }
@@ -141,35 +173,26 @@ impl Weighting for Mismatch {
     const PARAMS: &[Param] = &[
         Param::new("k", Kind::Integer, 5.0, "The length of the k-mers."),
         Param::new("m", Kind::Integer, 1.0, "The most mismatches."),
-        Param::new("alphabet_size", Kind::Integer, 4.0, "4 for DNA, 20 for proteins."),
+        ALPHABET,
+        Param::new(
+            "alphabet_size",
+            Kind::Integer,
+            f64::NAN,
+            "None is 4 for DNA, and otherwise the number of symbols in the training strings.",
+        ),
         NORMALIZE,
     ];
 
     fn kernel(params: &Params) -> Result<Windows<Self>, String> {
         let k = params.count("k", (1, 64))?;
         let m = params.count("m", (0, k))?;
-        let symbols = params.count("alphabet_size", (2, 1 << 21))? as f64;
-        // The k-mers within m of both of two that are `distance` apart. Such a k-mer leaves both
-        // at `changed` places where they agree and at `neither` where they differ, and sides with
-        // the first at `first` of the rest.
-        let shared = |distance: usize| {
-            let mut count = 0.0;
-            for changed in 0..=m {
-                for neither in 0..=(m - changed).min(distance) {
-                    let (rest, spare) = (distance - neither, m - changed - neither);
-                    let sides: f64 =
-                        (rest.saturating_sub(spare)..=spare).map(|first| choose(rest, first)).sum();
-                    let elsewhere =
-                        (symbols - 1.0).powi(changed as i32) * (symbols - 2.0).powi(neither as i32);
-                    count += choose(k - distance, changed)
-                        * choose(distance, neither)
-                        * elsewhere
-                        * sides;
-                }
-            }
-            count
-        };
-        Ok(Windows::new(k, (0..=k.min(2 * m)).map(shared).collect(), true, false))
+        let symbols = params.count_or("alphabet_size", (2, 1 << 21), 4)? as f64;
+        let neighbourhood = Neighbourhood { k, m, symbols };
+        let hamming = Hamming { window: k, weights: neighbourhood.weights() };
+        Ok(Windows {
+            neighbourhood: Some(neighbourhood),
+            ..Windows::new(params, hamming, true, false)
+        })
     }
 }
 
@@ -195,6 +218,7 @@ impl Weighting for GappedKmer {
             0.0,
             "Read as DNA in either case, and also compare with the other strand.",
         ),
+        ALPHABET,
         NORMALIZE,
     ];
 
@@ -203,15 +227,7 @@ impl Weighting for GappedKmer {
         let k = params.count("k", (1, window))?;
         let most = params.count_or("max_mismatch", (0, window), window)?.min(window - k);
         let weights = (0..=most).map(|distance| choose(window - distance, k)).collect();
-        Ok(Windows::new(window, weights, most == window - k, params.flag("reverse_complement")))
+        let both_strands = params.flag("reverse_complement");
+        Ok(Windows::new(params, Hamming { window, weights }, most == window - k, both_strands))
     }
-}
-
-/// By the IUPAC codes. Any other symbol, such as N, is its own complement.
-fn complement(&symbol: &u32) -> u32 {
-    const PAIRS: &[u8] = b"ATCGRYKMBVDH";
-    PAIRS
-        .iter()
-        .position(|&letter| u32::from(letter) == symbol)
-        .map_or(symbol, |i| PAIRS[i ^ 1].into())
 }

@@ -4,23 +4,30 @@ LIBSVM orders classes as it met them, a positive score always favours the earlie
 stores minus the intercept.
 """
 
+import contextlib
+import io
 import os
 import shutil
 import uuid
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
-from .. import _matrix, _pairs
-from .._classifiers import SVC, NuSVC
-from .._definition import STANDARD
-from .._kernel import Kernel
-from .._kernel_svm import sign
-from .._one_class import OneClassSVM
-from .._parameters import FLAG, NONE, integer, one_of
-from .._regressors import SVR, NuSVR
+from .._boundary.records import Fitted
+from .._estimators.classifiers import SVC, NuSVC
+from .._estimators.kernel_svm import has_few_weights
+from .._estimators.one_class import OneClassSVM
+from .._estimators.regressors import SVR, NuSVR
+from .._estimators.report import warn
+from .._kernels.definition import STANDARD
+from .._kernels.objects import Kernel
+from .._model import pairs as _pairs
+from .._model.pairs import sign
+from .._validation import matrix as _matrix
+from .._validation.parameters import FLAG, NONE, integer, one_of
 from ._text import KERNEL_PARAMETERS, SVM_TYPES, LineError, ModelFile, format_lines, parse
 
 _ESTIMATORS: dict[str, Any] = dict(
@@ -29,14 +36,42 @@ _ESTIMATORS: dict[str, Any] = dict(
 _WIDTH = NONE | integer("a positive integer", lambda n: 0 < n <= _matrix.MOST_ROWS_OR_COLUMNS)
 
 
-def save_libsvm(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted kernel model as LIBSVM's `svm-predict` reads it.
+Place: TypeAlias = str | os.PathLike[str] | IO[Any]
+# An export may move a score by this share of the margin, or of the predictions' spread.
+_MOST_ERROR = 1e-6
+
+
+def save_libsvm(model: Any, path: Place) -> None:
+    """Write a fitted kernel model as LIBSVM's `svm-predict` reads it, to a path or a file object.
 
     The kernel must be a standard one, and a classifier's labels integers. Feature j has index
-    j + 1. If saving fails, a file already at `path` is left whole.
+    j + 1. If saving fails, a regular file already at `path` is left whole.
     """
     lines = format_lines(_to_file(getattr(model, "best_estimator_", model)))
-    target = Path(path).resolve()
+    if not isinstance(path, (str, os.PathLike)):
+        with _as_text(path, "ascii") as file:
+            file.writelines(lines)
+    elif os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "w", encoding="ascii", newline="\n") as file:
+            file.writelines(lines)
+    else:
+        _replace(Path(path).resolve(), lines)
+
+
+@contextlib.contextmanager
+def _as_text(file: IO[Any], encoding: str) -> Iterator[IO[str]]:
+    """The caller's file object, which stays open."""
+    if hasattr(file, "encoding"):
+        yield file
+        return
+    text = io.TextIOWrapper(file, encoding, errors="replace")
+    try:
+        yield text
+    finally:
+        text.detach()
+
+
+def _replace(target: Path, lines: Iterable[str]) -> None:
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with open(draft, "x", encoding="ascii", newline="\n") as file:
@@ -51,7 +86,7 @@ def save_libsvm(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load_libsvm(
-    path: str | os.PathLike[str], n_features: int | None = None, *, zero_based: bool | str = "auto"
+    path: Place, n_features: int | None = None, *, zero_based: bool | str = "auto"
 ) -> Any:
     """Read a LIBSVM model as a fitted SVC, NuSVC, SVR, NuSVR or OneClassSVM.
 
@@ -60,20 +95,31 @@ def load_libsvm(
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or file object
     n_features : int, optional
-        The columns of X. The default is as many as the support vectors use, which is too few if
-        they are all zero in the last ones.
+        The columns of X. The default is up to the last index in the file, which is right for a
+        file from `save_libsvm`, and too few for another whose support vectors end in zeros.
     zero_based : bool or "auto", default="auto"
-        Whether the first column has index 0, not 1. "auto" means: if that index occurs.
+        Whether the first column has index 0, not 1. "auto" tells by the first or the last column's
+        index, and refuses a file that has neither.
     """
     _WIDTH.check(n_features, "n_features", "load_libsvm")
     (FLAG | one_of("auto")).check(zero_based, "zero_based", "load_libsvm")
+    name = getattr(path, "name", "The model")
+    with contextlib.ExitStack() as stack:
+        if isinstance(path, (str, os.PathLike)):
+            name, path = os.fspath(path), stack.enter_context(open(path, "rb"))
+        lines = list(stack.enter_context(_as_text(path, "utf-8-sig")))
+    # A number cut short is still a number, so only the line's end shows that it is whole.
+    unended = bool(lines and lines[-1].strip() and not lines[-1].endswith("\n"))
     try:
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            return _from_file(parse(file), n_features, zero_based)
+        model = _from_file(parse(lines), n_features, zero_based)
     except LineError as error:
-        raise ValueError(f"{os.fspath(path)}, {error}") from None
+        hint = " It has no final newline: perhaps the file is truncated." * unended
+        raise ValueError(f"{name}, {error}{hint}") from None
+    if unended:
+        warn(f"{name} does not end with a newline, so its last line may be truncated.")
+    return model
 
 
 def _to_file(model: Any) -> ModelFile:
@@ -85,8 +131,11 @@ def _to_file(model: Any) -> ModelFile:
     model._model()
     if getattr(model.kernel_, "name", None) not in STANDARD:
         raise ValueError(f"A LIBSVM model cannot hold the kernel {model.kernel_!r}.")
+    if getattr(model, "break_ties", False) and len(model.classes_) > 2:
+        raise ValueError("A LIBSVM model cannot hold break_ties=True. Set it to False to save.")
     kernel = model.kernel_.name.replace("poly", "polynomial")
-    factor, counts = sign(len(model.n_support_)), model.n_support_
+    coefficients, counts, vectors = _expansion(model)
+    factor = sign(len(counts))
     header: dict[str, Any] = {"svm_type": [svm_type], "kernel_type": [kernel]}
     header |= {key: [model.kernel_.values()[key]] for key in KERNEL_PARAMETERS[kernel]}
     header |= {
@@ -94,17 +143,7 @@ def _to_file(model: Any) -> ModelFile:
         "total_sv": [counts.sum()],
         "rho": -factor * model.intercept_,
     }
-    if kernel == "precomputed":
-        vectors = sp.csr_array(model.support_[:, None] + 1)
-    else:
-        vectors = sp.csr_array(model.support_vectors_)
-        vectors = sp.csr_array(
-            (vectors.data, vectors.indices + 1, vectors.indptr),
-            shape=(vectors.shape[0], vectors.shape[1] + 1),
-        )
-    file = ModelFile(header, factor * _matrix.to_dense(model.dual_coef_), vectors)
-    if kernel == "linear":
-        _check_expansion(model)
+    file = ModelFile(header, factor * coefficients, _with_width(vectors, model.n_features_in_))
     if len(counts) == 1:
         return file
     header["label"] = _integer_labels(model.classes_)
@@ -112,6 +151,52 @@ def _to_file(model: Any) -> ModelFile:
         header |= {"probA": model.probA_, "probB": model.probB_}
     header["nr_sv"] = counts
     return _reorder(file, getattr(model, "_tie_order", np.arange(len(counts))))
+
+
+def _expansion(model: Any) -> tuple[Any, Any, Any]:
+    """Coefficients, counts by class, and vectors by the file's indices, that score as the model."""
+    coefficients, counts = _matrix.to_dense(model.dual_coef_), model.n_support_
+    if model._is_precomputed():
+        vectors = sp.csr_array(model.support_[:, None] + 1.0)
+    else:
+        vectors = model.support_vectors_
+        if model.kernel_.name == "linear" and not _agrees(model, coefficients):
+            # Each pair's weights serve as one vector, of its earlier class.
+            first, second = np.triu_indices(len(counts), int(len(counts) > 1))
+            vectors, counts = model.coef_, np.bincount(first, minlength=len(counts))
+            coefficients = np.zeros((len(coefficients), len(first)))
+            coefficients[np.maximum(second - 1, 0), np.arange(len(first))] = 1
+        vectors = sp.csr_array(vectors)
+        parts = vectors.data, vectors.indices.astype(np.int64) + 1, vectors.indptr
+        vectors = sp.csr_array(parts, shape=(vectors.shape[0], vectors.shape[1] + 1))
+    if counts.sum() == 0:
+        # A vector that counts for nothing carries the width.
+        coefficients, counts = np.zeros((len(coefficients), 1)), np.eye(len(counts), dtype=int)[0]
+        vectors = sp.csr_array([[float(model._is_precomputed())]])
+    return coefficients, counts, vectors
+
+
+def _agrees(model: Any, coefficients: Any) -> bool:
+    """Whether LIBSVM's sum over a linear kernel's support vectors gives the model's scores."""
+    vectors = model.support_vectors_
+    if not vectors.shape[0]:
+        return True
+    rows = _matrix.validate(vectors[:: max(1, vectors.shape[0] // 32)])
+    terms, values = _pairs.by_pair(coefficients, model.n_support_), model.kernel_(vectors, rows)
+    exact = model._model().scores(rows, model.n_jobs)
+    error = abs((terms @ values).T + model.intercept_ - exact).max()
+    # LIBSVM adds in another order, and may round worse.
+    error += np.finfo(float).eps * (abs(terms) @ abs(values)).max()
+    return bool(error <= _MOST_ERROR * (1 if hasattr(model, "classes_") else np.ptp(exact) or 1))
+
+
+def _with_width(vectors: Any, width: int) -> Any:
+    """Gives the first vector the last column's index, which shows the width and the numbering."""
+    data, indices, starts = vectors.data, vectors.indices, vectors.indptr
+    if width not in indices[: starts[1]]:
+        data, indices = np.insert(data, starts[1], 0), np.insert(indices, starts[1], width)
+        starts = starts + (np.arange(len(starts)) > 0)
+    return sp.csr_array((data, indices, starts), shape=(vectors.shape[0], width + 1))
 
 
 def _integer_labels(labels: Any) -> list[int]:
@@ -124,19 +209,6 @@ def _integer_labels(labels: Any) -> list[int]:
             "encoded labels, from LabelEncoder for example."
         )
     return [int(label) for label in labels]
-
-
-def _check_expansion(model: Any) -> None:
-    """LIBSVM scores by the support vectors, whose terms cancel ruinously if features are huge."""
-    vectors = model.support_vectors_
-    if not vectors.shape[0]:
-        return
-    error = np.finfo(float).eps * abs(vectors).max() ** 2 * abs(model.dual_coef_).max()
-    if error > 1e-4 * max(1.0, abs(model._evaluate(vectors[:100], "pairs")).std()):
-        raise ValueError(
-            "A LIBSVM model would change this linear model's predictions, because its features "
-            f"reach {abs(vectors).max():.3g}. Scale them, and fit again."
-        )
 
 
 def _reorder(file: ModelFile, order: Any) -> ModelFile:
@@ -160,15 +232,23 @@ def _reorder(file: ModelFile, order: Any) -> ModelFile:
 
 def _columns(file: ModelFile, n_features: int | None, zero_based: bool | str) -> tuple[Any, int]:
     """Each entry's column in X, and the width of X."""
-    vectors = file.vectors
+    vectors, last = file.vectors, int(file.vectors.indices.max(initial=0))
     if file.header["kernel_type"] == ["precomputed"]:
-        counts = np.diff(vectors.indptr)
-        if (counts != 1).any():
-            raise LineError(file.lines[np.argmax(counts != 1)], "expected only 0:row.")
-        columns = vectors.data - 1
+        # Any other entry is a zero that gives the width.
+        named = np.diff(np.r_[0, np.cumsum(vectors.indices == 0)][vectors.indptr])
+        if (named != 1).any() or vectors.data[vectors.indices > 0].any():
+            raise LineError(file.lines[np.argmax(named != 1)], "expected only 0:row.")
+        columns = np.where(vectors.indices == 0, vectors.data, vectors.indices) - 1
     else:
-        first = 0 if ((vectors.indices == 0).any() if zero_based == "auto" else zero_based) else 1
-        columns = vectors.indices - first
+        if zero_based == "auto":
+            zero_based = bool((vectors.indices == 0).any())
+            if not zero_based and 0 < last < (n_features or 0):
+                raise ValueError(
+                    f"The file uses neither index 0 nor index {n_features}, so its columns may be "
+                    "numbered from 0 or from 1. Pass zero_based=False for LIBSVM's usual "
+                    "numbering, or True for data that dump_svmlight_file wrote with its defaults."
+                )
+        columns = vectors.indices - (not zero_based)
     width = n_features or min(int(columns.max(initial=0)) + 1, _matrix.MOST_ROWS_OR_COLUMNS)
     wrong = (columns < 0) | (columns >= width) | (columns % 1 != 0)
     if wrong.any():
@@ -185,9 +265,9 @@ def _from_file(file: ModelFile, n_features: int | None, zero_based: bool | str) 
     params = {key: header[key][0] for key in KERNEL_PARAMETERS[header["kernel_type"][0]]}
     model = _ESTIMATORS[header["svm_type"][0]](kernel=name, **params)
     total = header["total_sv"][0]
-    file.vectors = sp.csr_array(
-        (file.vectors.data, columns, file.vectors.indptr), shape=(total, width)
-    )
+    parts = file.vectors.data, columns, file.vectors.indptr
+    file.vectors = sp.csr_array(parts, shape=(total, width))
+    file.vectors.eliminate_zeros()
     counts, sigmoids = np.array([total]), np.empty(0)
     if isinstance(model, (SVC, NuSVC)):
         order = np.argsort(header["label"])
@@ -196,22 +276,20 @@ def _from_file(file: ModelFile, n_features: int | None, zero_based: bool | str) 
         model.classes_, model.class_weight_ = np.array(header["label"]), np.ones(len(order))
         model._tie_order, model.probability = np.argsort(order), "probA" in header
         sigmoids = np.column_stack([header.get("probA", []), header.get("probB", [])]).ravel()
-    pairs, weights = len(header["rho"]), None
-    if name == "linear":
-        product = sp.csr_array(_pairs.by_pair(file.coefficients, counts).T) @ file.vectors
-        weights = product.data, product.indices, product.indptr
-    fitted = {
-        "support": file.vectors.indices if name == "precomputed" else np.arange(total),
-        "counts": counts,
-        "coefficients": np.array(file.coefficients),
-        "intercepts": -np.array(header["rho"]),
-        "weights": weights,
-        "sigmoids": sigmoids,
-        "margins": np.full(pairs, np.nan),
-        "updates": np.zeros(pairs),
-        "gap": np.nan,
-        "stop": "converged",
-    }
+    pairs = len(header["rho"])
+    fitted = Fitted(
+        support=file.vectors.indices if name == "precomputed" else np.arange(total),
+        counts=counts,
+        coefficients=np.array(file.coefficients),
+        intercepts=-np.array(header["rho"]),
+        margins=np.full(pairs, np.nan),
+        updates=np.zeros(pairs),
+        sigmoids=sigmoids,
+    )
+    if name == "linear" and has_few_weights(file.vectors, len(counts)):
+        weights = _pairs.by_pair(file.coefficients, counts) @ file.vectors
+        parts = weights.data, weights.indices, weights.indptr
+        fitted = fitted._replace(weighted=np.arange(pairs, dtype=np.uint32), weights=parts)
     model.n_features_in_ = width
     samples = np.broadcast_to(0.0, (total, width)) if name == "precomputed" else file.vectors
     model._adopt(fitted, Kernel(name, **params), samples)

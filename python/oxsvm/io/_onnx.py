@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-from .. import _matrix, _native, _pairs
-from .._definition import STANDARD
-from .._kernel import BaseKernel, Kernel, Product, Scaled, Sum
-from .._kernel_svm import KernelSVM
-from .._linear import LinearSVM
-from .._one_class import OneClassSVM
-from .._types import Floats
+from .. import _native
+from .._boundary.types import Floats
+from .._estimators.classifiers import wants_probability
+from .._estimators.kernel_svm import KernelSVM
+from .._estimators.linear import LinearSVM
+from .._estimators.one_class import OneClassSVM
+from .._kernels.definition import STANDARD
+from .._kernels.objects import BaseKernel, Kernel, Product, Scaled, Sum
+from .._model import pairs as _pairs
+from .._validation import matrix as _matrix
 
 _OPSET = helper.make_opsetid("", 17)
 # Float32 may move a score by this share of the margin, or of the predictions' spread.
@@ -126,14 +129,16 @@ def _kernel_scores(graph: Graph, model: Any, X: str) -> str:
     if model._weights is not None:
         sums = graph("MatMul", X, _matrix.to_dense(model.coef_).T)
     else:
-        coefficients = _pairs.by_pair(_matrix.to_dense(model.dual_coef_), model.n_support_)
+        coefficients = (
+            _pairs.by_pair(_matrix.to_dense(model.dual_coef_), model.n_support_).toarray().T
+        )
         sums = graph("MatMul", _kernel(graph, model.kernel_, X, vectors), coefficients)
     return graph("Add", sums, model.intercept_)
 
 
 def _float32_error(model: Any, samples: Floats) -> float:
     def pairs(rows: Any) -> Any:
-        return model._model().evaluate(_matrix.validate(rows), "pairs", None, model.n_jobs)
+        return model._model().scores(_matrix.validate(rows), model.n_jobs)
 
     with np.errstate(over="ignore"):
         rounded = samples.astype(np.float32)
@@ -183,14 +188,15 @@ def _add_outputs(graph: Graph, model: Any, scores: str) -> None:
     votes = isinstance(model, KernelSVM) and hasattr(model, "classes_")
     if len(classes) == 2:
         flat = graph("Squeeze", scores, [1])
-        graph.labels(classes, graph("GreaterOrEqual" if votes else "Greater", flat, 0.0))
+        zero_is_later = votes and getattr(model, "_tie_order", [0])[0] == 0
+        graph.labels(classes, graph("GreaterOrEqual" if zero_is_later else "Greater", flat, 0.0))
         graph.output("scores", flat, None)
     elif votes:
         _add_votes(graph, model, scores)
     else:
         graph.labels(classes, graph("ArgMax", scores, axis=1, keepdims=0))
         graph.output("scores", scores, len(classes))
-    if votes and model.probability and len(model.probA_):
+    if votes and wants_probability(model) and len(model.probA_):
         graph.output("probabilities", _probabilities(graph, model, scores), len(classes))
 
 
@@ -198,12 +204,13 @@ def _add_votes(graph: Graph, model: Any, scores: str) -> None:
     count = len(model.classes_)
     signs = _pairs.signs(count)
 
-    def votes(comparison: str) -> str:
-        return graph(
-            "Add",
-            graph("MatMul", graph.indicator(comparison, scores), signs),
-            np.arange(count, dtype=float),
-        )
+    order = np.arange(count) if model.break_ties else getattr(model, "_tie_order", np.arange(count))
+
+    def votes(comparison: str, turned: Any = 1.0) -> str:
+        """`turned` is -1 for each pair whose later class counts as the earlier."""
+        sides = np.reshape(turned, (-1, 1)) * signs
+        wins = graph.indicator(comparison, graph("Mul", scores, turned))
+        return graph("Add", graph("MatMul", wins, sides), (sides < 0).sum(axis=0, dtype=float))
 
     totals = graph("MatMul", scores, signs)
     ranked = graph(
@@ -211,8 +218,10 @@ def _add_votes(graph: Graph, model: Any, scores: str) -> None:
         votes("GreaterOrEqual"),
         graph("Div", totals, graph("Add", graph("Mul", graph("Abs", totals), 3.0), 3.0)),
     )
-    order = np.arange(count) if model.break_ties else getattr(model, "_tie_order", np.arange(count))
-    ballot = graph("Gather", ranked if model.break_ties else votes("Greater"), order, axis=1)
+    turned = -np.sign(signs @ np.argsort(order))
+    ballot = graph(
+        "Gather", ranked if model.break_ties else votes("Greater", turned), order, axis=1
+    )
     graph.labels(model.classes_[order], graph("ArgMax", ballot, axis=1, keepdims=0))
     by_class = model.decision_function_shape == "ovr"
     graph.output("scores", ranked if by_class else scores, count if by_class else len(signs))
@@ -236,7 +245,8 @@ def _probabilities(graph: Graph, model: Any, scores: str) -> str:
         graph("Mul", graph("Unsqueeze", later, [2]), signs.clip(min=0)),
         graph("Mul", graph("Unsqueeze", earlier, [2]), signs.clip(max=0)),
     )
-    square = graph("MatMul", graph("Transpose", rows, perm=[0, 2, 1]), rows)
+    # Some releases of onnxruntime fuse Transpose and MatMul into an operator that lacks float64.
+    square = graph("Einsum", rows, rows, equation="npi,npj->nij")
     system = graph("Add", graph("MatMul", square, np.eye(count, count + 1)), 1.0)
     for i in range(count):
         row = graph("Gather", system, [i], axis=1)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._matrix import MOST_ROWS_OR_COLUMNS
-from .._types import Floats
+from .._boundary.types import Floats
+from .._validation.matrix import MOST_ROWS_OR_COLUMNS
 
 SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
 KERNEL_PARAMETERS = {
@@ -20,6 +20,7 @@ KERNEL_PARAMETERS = {
     "precomputed": (),
 }
 _WORDS = {"svm_type": SVM_TYPES, "kernel_type": tuple(KERNEL_PARAMETERS)}
+_KEYWORDS = {key.lower(): key for key in ("probA", "probB", "SV")}
 _COUNTS = ("degree", "nr_class", "total_sv", "nr_sv")
 _REALS = ("gamma", "coef0", "rho", "probA", "probB", "prob_density_marks")
 
@@ -86,12 +87,6 @@ def parse(lines: Iterable[str]) -> ModelFile:
 def _split(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
     for number, line in enumerate(lines, 1):
         if words := line.split():
-            # A number cut short is still a number, so only the line's end shows that it is whole.
-            if not line.endswith("\n"):
-                raise LineError(
-                    number,
-                    "the file is truncated in this line. If it is whole, end it with a newline.",
-                )
             yield number, words
 
 
@@ -99,7 +94,8 @@ def _parse_header(rows: Iterator[tuple[int, list[str]]]) -> tuple[dict[str, list
     header: dict[str, list[Any]] = {}
     places: dict[str, int] = {}
     number = 1
-    for number, (key, *words) in rows:
+    for number, (written, *words) in rows:
+        key = _KEYWORDS.get(written.lower(), written.lower())
         if key == "SV" and not words:
             _check_header(header, places, number)
             return header, number
@@ -107,9 +103,9 @@ def _parse_header(rows: Iterator[tuple[int, list[str]]]) -> tuple[dict[str, list
             raise LineError(number, f"{key} is given twice.")
         places[key] = number
         if key in _WORDS:
-            if len(words) != 1 or words[0] not in _WORDS[key]:
+            if len(words) != 1 or words[0].lower() not in _WORDS[key]:
                 raise LineError(number, f"{key} must be one of {', '.join(_WORDS[key])}.")
-            header[key] = words
+            header[key] = [words[0].lower()]
         elif key in _REALS:
             header[key] = [_real(word, number) for word in words]
         elif key in (*_COUNTS, "label"):
@@ -118,7 +114,7 @@ def _parse_header(rows: Iterator[tuple[int, list[str]]]) -> tuple[dict[str, list
             ]
         else:
             hint = " This is a LIBLINEAR model." if key == "solver_type" else ""
-            raise LineError(number, f"{key[:30]!r} is not a keyword of a LIBSVM model.{hint}")
+            raise LineError(number, f"{written[:30]!r} is not a keyword of a LIBSVM model.{hint}")
     raise LineError(number, "the file is truncated: it ends before the line 'SV'.")
 
 

@@ -5,12 +5,13 @@ use numpy::prelude::*;
 use numpy::{Element, PyArray, PyReadonlyArray1, PyReadonlyArrayDyn};
 use oxsvm_core::statistics;
 use oxsvm_plugin::{Indices, Layout, Matrix, Values};
+use oxsvm_simd::headroom::Headroom;
 use oxsvm_simd::vectorized;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use crate::call::Control;
+use crate::call::{Control, guarded};
 
 /// An array of one of two types.
 pub enum Either<'py, A: Element, B: Element> {
@@ -50,21 +51,36 @@ impl Integers<'_> {
     }
 }
 
-/// A contiguous 2-D array, or CSR's `(data, indices, indptr, shape)`.
+#[derive(FromPyObject)]
+struct CsrArg<'py> {
+    data: Floats<'py>,
+    indices: Integers<'py>,
+    indptr: Integers<'py>,
+    shape: (usize, usize),
+}
+
+/// A contiguous 2-D array, or a `Csr`.
 pub struct MatrixArg<'py> {
     values: Floats<'py>,
     sparse: Option<(Integers<'py>, Integers<'py>)>,
     shape: (usize, usize),
     row_major: bool,
+    /// For the few numbers that any use of it keeps for each row and each column in use.
+    _headroom: Headroom,
 }
 
 impl<'py> FromPyObject<'_, 'py> for MatrixArg<'py> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let claim =
+            |rows: usize, used: usize| guarded(|| Ok(Headroom::claim(32 * rows + 96 * used)));
         if object.is_instance_of::<PyTuple>() {
-            let (values, indices, starts, shape) = object.extract()?;
-            return Ok(Self { values, sparse: Some((indices, starts)), shape, row_major: true });
+            let CsrArg { data, indices, indptr, shape } = object.extract()?;
+            let stored = indptr.view()?.at(shape.0);
+            let _headroom = claim(shape.0, shape.1.min(stored.max(1 << 16)))?;
+            let sparse = Some((indices, indptr));
+            return Ok(Self { values: data, sparse, shape, row_major: true, _headroom });
         }
         let array = object.cast::<numpy::PyUntypedArray>()?;
         let &[rows, columns] = array.shape() else {
@@ -75,6 +91,7 @@ impl<'py> FromPyObject<'_, 'py> for MatrixArg<'py> {
             sparse: None,
             shape: (rows, columns),
             row_major: array.is_c_contiguous(),
+            _headroom: claim(rows, columns)?,
         })
     }
 }
@@ -116,6 +133,7 @@ pub fn is_canonical(
     entries: usize,
     shape: (usize, usize),
 ) -> PyResult<bool> {
+    let _headroom = guarded(|| Ok(Headroom::claim(8 * shape.0)))?;
     let starts: Vec<i64> = match starts.view()? {
         Indices::Narrow(starts) => starts.iter().map(|&start| start.into()).collect(),
         Indices::Wide(starts) => starts.to_vec(),
@@ -168,4 +186,14 @@ pub fn pooled_moments(
 ) -> PyResult<(f64, f64)> {
     let (matrix, weights) = (matrix.view()?, weights.as_slice()?);
     control.run(py, |run| statistics::pooled_moments(&matrix, weights, run))
+}
+
+#[pyfunction]
+pub fn asymmetry(
+    py: Python<'_>,
+    matrix: MatrixArg,
+    control: Control,
+) -> PyResult<(f64, usize, usize)> {
+    let matrix = matrix.view()?;
+    control.run(py, |run| statistics::asymmetry(&matrix, run))
 }

@@ -1,82 +1,83 @@
 //! Runs the core without the GIL, and turns its errors into exceptions.
 
+use std::alloc::Layout;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use oxsvm_core::run::{Progress, Run, Stop, Threads};
 use oxsvm_core::{Error, Result};
-use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyException, PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
-/// `n_jobs`, a time limit in seconds, and a function to tell of progress.
-#[derive(Default, FromPyObject)]
-pub struct Control(Option<i64>, Option<f64>, Option<Py<PyAny>>);
+use crate::callback;
 
-fn threads(n_jobs: Option<i64>) -> Threads {
-    match n_jobs {
-        Some(count @ 1..) => Threads::Exactly(count as usize),
-        Some(negative) => {
-            Threads::Cores { spare: (negative + 1).unsigned_abs() as usize, limit: usize::MAX }
-        }
-        None => {
-            // The variable may list a count for each level of nesting.
-            let text = std::env::var("OMP_NUM_THREADS").unwrap_or_default();
-            let limit = text.split(',').next().and_then(|first| first.trim().parse().ok());
-            Threads::Cores {
-                spare: 0,
-                limit: limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX),
-            }
-        }
-    }
+pyo3::create_exception!(oxsvm._native, OutOfTime, PyException, "The time limit has passed.");
+
+#[derive(Default, FromPyObject)]
+pub struct Control {
+    n_jobs: Option<i64>,
+    /// The most threads if `n_jobs` is None.
+    limit: Option<usize>,
+    seconds: Option<f64>,
+    report: Option<Py<PyAny>>,
 }
 
 #[pyfunction]
-pub fn thread_count(n_jobs: Option<i64>) -> usize {
-    threads(n_jobs).count()
+pub fn thread_count(control: Control) -> usize {
+    control.threads().count()
 }
 
 impl Control {
+    fn threads(&self) -> Threads {
+        match self.n_jobs {
+            Some(count @ 1..) => Threads::Exactly(count as usize),
+            Some(negative) => {
+                Threads::Cores { spare: (negative + 1).unsigned_abs() as usize, limit: usize::MAX }
+            }
+            None => Threads::Cores { spare: 0, limit: self.limit.unwrap_or(usize::MAX) },
+        }
+    }
+
     pub fn run<R: Send>(
         &self,
         py: Python<'_>,
         work: impl FnOnce(&Run) -> Result<R> + Send,
     ) -> PyResult<R> {
-        let Self(n_jobs, seconds, report) = self;
         let watcher = |Progress { solved, problems, gap }| {
-            Python::attach(|py| {
+            callback::attach(|py| {
                 py.check_signals()?;
-                report
-                    .iter()
-                    .try_for_each(|report| report.call1(py, (solved, problems, gap)).map(drop))
+                let tell = |report| callback::call(py, report, (solved, problems, gap)).map(drop);
+                self.report.iter().try_for_each(tell)
             })
-            .map_err(from_python)
         };
-        let run = Run::new(threads(*n_jobs), *seconds, &watcher);
-        // A last report shows the final gap, however short the run was.
-        let work = || {
-            work(&run)
-                .and_then(|result| report.iter().try_for_each(|_| run.watch()).map(|()| result))
+        let work = |run: &Run| {
+            // A last report shows the final gap, however short the run was.
+            work(run).inspect(|_| self.report.iter().for_each(|_| run.watch()))
         };
-        match py.detach(|| catch_unwind(AssertUnwindSafe(work))) {
-            Ok(result) => result.map_err(to_python),
-            // PyO3's own PanicException would slip past `except Exception`.
-            Err(panic) => {
-                let text = panic.downcast_ref::<String>().map(String::as_str);
-                let text = text.or(panic.downcast_ref().copied()).unwrap_or_default();
-                Err(PyRuntimeError::new_err(format!("oxsvm failed internally: {text}")))
-            }
-        }
+        let seconds = self.seconds.unwrap_or(f64::INFINITY);
+        py.detach(|| guarded(|| Run::start(self.threads(), seconds, &watcher, work)))
     }
 }
 
-pub fn from_python(error: PyErr) -> Error {
-    Error::Caller(Box::new(error))
+/// Does `work`, and turns its failure or panic into an exception.
+pub fn guarded<R>(work: impl FnOnce() -> Result<R>) -> PyResult<R> {
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(result) => result.map_err(to_python),
+        Err(panic) if panic.is::<Layout>() => Err(PyMemoryError::new_err(
+            "oxsvm ran out of memory. Lower cache_size or n_jobs, or use fewer rows or classes.",
+        )),
+        // PyO3's own PanicException would slip past `except Exception`.
+        Err(panic) => {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(panic.downcast_ref().copied()).unwrap_or_default();
+            Err(PyRuntimeError::new_err(format!("oxsvm failed internally: {text}")))
+        }
+    }
 }
 
 pub fn to_python(error: Error) -> PyErr {
     match error {
         Error::Invalid(_) | Error::Overflow => PyValueError::new_err(error.to_string()),
-        Error::Memory(_) => PyMemoryError::new_err(error.to_string()),
-        Error::Cancelled => PyRuntimeError::new_err(error.to_string()),
+        Error::Interrupted => OutOfTime::new_err(error.to_string()),
         Error::Caller(error) => match error.downcast::<PyErr>() {
             Ok(error) => *error,
             Err(other) => PyRuntimeError::new_err(other.to_string()),

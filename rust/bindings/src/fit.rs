@@ -1,41 +1,63 @@
 //! Fits kernel models.
 
-use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
-use oxsvm_core::fit::{Coefficients, Fitted, Options, TrainingSet};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use oxsvm_core::fit::{Calibration, Coefficients, Fitted, Options, Split, TrainingSet};
 use oxsvm_core::formulation::Formulation;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
-use crate::call::{Control, stop_name};
+use crate::call::{Control, stop_name, to_python};
 use crate::gram::GramArg;
 
-/// Support, counts by class, and coefficients.
+type Numbers<'py> = PyReadonlyArray1<'py, u32>;
+type Floats<'py> = PyReadonlyArray1<'py, f64>;
+
 #[derive(FromPyObject)]
-pub struct CoefficientsArg<'py>(
-    PyReadonlyArray1<'py, u32>,
-    PyReadonlyArray1<'py, u32>,
-    PyReadonlyArray2<'py, f64>,
-);
+pub struct CoefficientsArg<'py> {
+    support: Numbers<'py>,
+    counts: Numbers<'py>,
+    values: PyReadonlyArray2<'py, f64>,
+    intercepts: Floats<'py>,
+}
 
 impl CoefficientsArg<'_> {
     pub fn view(&self) -> PyResult<Coefficients<'_>> {
-        Ok(Coefficients {
-            support: self.0.as_slice()?,
-            counts: self.1.as_slice()?,
-            values: self.2.as_slice()?,
-        })
+        let (support, counts) = (self.support.as_slice()?, self.counts.as_slice()?);
+        Coefficients::new(support, counts, self.values.as_slice()?, self.intercepts.as_slice()?)
+            .map_err(to_python)
+    }
+}
+
+#[derive(FromPyObject)]
+struct SplitArg<'py> {
+    train: Numbers<'py>,
+    test: Numbers<'py>,
+}
+
+#[derive(FromPyObject)]
+struct CalibrationArg<'py> {
+    splits: Vec<SplitArg<'py>>,
+    seed: u64,
+}
+
+impl CalibrationArg<'_> {
+    fn view(&self) -> PyResult<Calibration<'_>> {
+        let splits = self.splits.iter();
+        let splits =
+            splits.map(|s| Ok(Split { train: s.train.as_slice()?, test: s.test.as_slice()? }));
+        Ok(Calibration { splits: splits.collect::<PyResult<_>>()?, seed: self.seed })
     }
 }
 
 #[derive(FromPyObject)]
 pub struct TrainingSetArg<'py> {
-    classes: Vec<PyReadonlyArray1<'py, u32>>,
-    weights: PyReadonlyArray1<'py, f64>,
-    targets: PyReadonlyArray1<'py, f64>,
-    factors: PyReadonlyArray1<'py, f64>,
-    held_out: PyReadonlyArray1<'py, u32>,
+    classes: Vec<Numbers<'py>>,
+    weights: Floats<'py>,
+    targets: Floats<'py>,
+    factors: Floats<'py>,
+    held_out: Numbers<'py>,
     start: Option<CoefficientsArg<'py>>,
+    calibration: Option<CalibrationArg<'py>>,
 }
 
 impl TrainingSetArg<'_> {
@@ -47,6 +69,7 @@ impl TrainingSetArg<'_> {
             factors: self.factors.as_slice()?,
             held_out: self.held_out.as_slice()?,
             start: self.start.as_ref().map(CoefficientsArg::view).transpose()?,
+            calibration: self.calibration.as_ref().map(CalibrationArg::view).transpose()?,
         })
     }
 }
@@ -87,46 +110,74 @@ impl Scratch {
     }
 }
 
-/// `options` is tol, shrinking, the most pair updates, the cache's bytes, and the seed for Platt
-/// scaling if that is wanted.
+#[derive(FromPyObject)]
+pub struct OptionsArg {
+    tol: f64,
+    shrinking: bool,
+    max_updates: u64,
+    cache_bytes: f64,
+    convex: bool,
+    all_weights: bool,
+}
+
 #[pyfunction]
 pub fn fit<'py>(
     py: Python<'py>,
     gram: GramArg,
     sets: Vec<TrainingSetArg>,
     path: Vec<FormulationArg>,
-    options: (f64, bool, u64, f64, Option<u64>),
+    options: OptionsArg,
     scratch: &mut Scratch,
     control: Control,
-) -> PyResult<Vec<Vec<Bound<'py, PyDict>>>> {
-    let (tol, shrinking, max_updates, cache_bytes, calibration_seed) = options;
-    let options = Options { tol, shrinking, max_updates, cache_bytes, calibration_seed };
+) -> PyResult<Vec<Vec<FittedFields<'py>>>> {
+    let OptionsArg { tol, shrinking, max_updates, cache_bytes, convex, all_weights } = options;
+    let options = Options { tol, shrinking, max_updates, cache_bytes, convex, all_weights };
     let gram = gram.view()?;
     let sets: Vec<_> = sets.iter().map(TrainingSetArg::view).collect::<PyResult<_>>()?;
     let path: Vec<_> = path.iter().map(FormulationArg::get).collect::<PyResult<_>>()?;
     let fitted = control.run(py, |run| {
         oxsvm_core::fit::fit(&gram, &sets, &path, (&options, &mut scratch.0), run)
     })?;
-    fitted
-        .into_iter()
-        .map(|models| models.into_iter().map(|model| to_dict(py, model)).collect())
-        .collect()
+    let convert =
+        |models: Vec<Fitted>| models.into_iter().map(|m| FittedFields::new(py, m)).collect();
+    Ok(fitted.into_iter().map(convert).collect())
 }
 
-fn to_dict(py: Python<'_>, model: Fitted) -> PyResult<Bound<'_, PyDict>> {
-    let dict = PyDict::new(py);
-    dict.set_item("support", model.support.into_pyarray(py))?;
-    dict.set_item("counts", model.counts.into_pyarray(py))?;
-    dict.set_item("coefficients", model.coefficients.into_pyarray(py))?;
-    dict.set_item("intercepts", model.intercepts.into_pyarray(py))?;
-    dict.set_item("margins", model.margins.into_pyarray(py))?;
-    dict.set_item("updates", model.updates.into_pyarray(py))?;
-    dict.set_item("sigmoids", model.sigmoids.into_pyarray(py))?;
-    dict.set_item("held_out", model.held_out.into_pyarray(py))?;
-    let weights =
-        model.weights.map(|(a, b, c)| (a.into_pyarray(py), b.into_pyarray(py), c.into_pyarray(py)));
-    dict.set_item("weights", weights)?;
-    dict.set_item("gap", model.gap)?;
-    dict.set_item("stop", stop_name(model.stop))?;
-    Ok(dict)
+type Array<'py, T> = Bound<'py, PyArray1<T>>;
+
+/// The keyword arguments of Python's `Fitted`.
+#[derive(IntoPyObject)]
+pub struct FittedFields<'py> {
+    support: Array<'py, u32>,
+    counts: Array<'py, u32>,
+    coefficients: Array<'py, f64>,
+    intercepts: Array<'py, f64>,
+    margins: Array<'py, f64>,
+    updates: Array<'py, u64>,
+    sigmoids: Array<'py, f64>,
+    held_out: Array<'py, f64>,
+    weighted: Array<'py, u32>,
+    weights: (Array<'py, f64>, Array<'py, u32>, Array<'py, usize>),
+    gap: f64,
+    stop: &'static str,
+}
+
+impl<'py> FittedFields<'py> {
+    fn new(py: Python<'py>, Fitted { support, counts, coefficients, by_pair }: Fitted) -> Self {
+        let (values, columns, starts) = by_pair.weights.into_parts();
+        Self {
+            support: support.into_pyarray(py),
+            counts: counts.into_pyarray(py),
+            coefficients: coefficients.into_pyarray(py),
+            intercepts: by_pair.intercepts.into_pyarray(py),
+            margins: by_pair.margins.into_pyarray(py),
+            updates: by_pair.updates.into_pyarray(py),
+            sigmoids: by_pair.sigmoids.into_pyarray(py),
+            held_out: by_pair.held_out.into_pyarray(py),
+            weighted: by_pair.weighted.into_pyarray(py),
+            weights: (values.into_pyarray(py), columns.into_pyarray(py), starts.into_pyarray(py)),
+            gap: by_pair.gap,
+            stop: stop_name(by_pair.stop),
+        }
+    }
 }

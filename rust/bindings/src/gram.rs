@@ -1,14 +1,18 @@
-//! Builds the core's kernel from Python's description: a tuple whose first item names its kind.
+//! Builds the core's kernel from Python's description of it.
 
 use std::sync::Arc;
 
-use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
+use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
 use oxsvm_core::kernel::{BlockFunction, Formula, Gram, Lookup, Operator, Vectors};
+use oxsvm_simd::headroom::zeros;
 use pyo3::exceptions::PyValueError;
+use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::types::PyFloat;
 
 use crate::arrays::MatrixArg;
-use crate::call::{Control, from_python};
+use crate::call::Control;
+use crate::callback;
 use crate::plugin::Prepared;
 
 pub enum GramArg<'py> {
@@ -24,44 +28,57 @@ impl<'py> FromPyObject<'_, 'py> for GramArg<'py> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let (kind, first) = (object.get_item(0)?, object.get_item(1)?);
-        let combined = |operator| -> PyResult<Self> {
-            Ok(Self::Combined(
-                operator,
-                Box::new([first.extract()?, object.get_item(2)?.extract()?]),
-            ))
-        };
-        match kind.extract::<&str>()? {
-            "precomputed" => Ok(Self::Precomputed(first.extract()?)),
-            "plugin" => Ok(Self::Plugin(first.cast::<Prepared>()?.get().0.clone())),
-            "function" => Ok(Self::Function(block_function(first.unbind()))),
-            "constant" => Ok(Self::Constant(first.extract()?)),
-            "sum" => combined(Operator::Sum),
-            "product" => combined(Operator::Product),
-            name => {
-                let (gamma, coef0, degree) = object.get_item(2)?.extract()?;
-                let formula = match name {
-                    "linear" => Formula::Linear { centred: false },
-                    "centred_linear" => Formula::Linear { centred: true },
-                    "poly" => Formula::Polynomial { gamma, coef0, degree },
-                    "rbf" => Formula::Rbf { gamma },
-                    "sigmoid" => Formula::Sigmoid { gamma, coef0 },
-                    _ => return Err(PyValueError::new_err(format!("No kernel of kind {name}."))),
-                };
-                Ok(Self::Vectors(formula, first.extract()?))
-            }
+        if let Ok(prepared) = object.cast::<Prepared>() {
+            return Ok(Self::Plugin(prepared.get().0.clone()));
+        } else if object.is_instance_of::<PyFloat>() {
+            return Ok(Self::Constant(object.extract()?));
+        } else if object.is_callable() {
+            return Ok(Self::Function(block_function(object.to_owned().unbind())));
         }
+        let name = object.getattr(intern!(object.py(), "name"))?;
+        let name = name.extract::<&str>()?;
+        if let "sum" | "product" = name {
+            let CombinedArg { first, second } = object.extract()?;
+            let operator = if name == "sum" { Operator::Sum } else { Operator::Product };
+            return Ok(Self::Combined(operator, Box::new([first, second])));
+        }
+        let StandardArg { matrix, gamma, coef0, degree, centred } = object.extract()?;
+        let formula = match name {
+            "precomputed" => return Ok(Self::Precomputed(matrix)),
+            "linear" => Formula::Linear { centred },
+            "poly" => Formula::Polynomial { gamma, coef0, degree },
+            "rbf" => Formula::Rbf { gamma },
+            "sigmoid" => Formula::Sigmoid { gamma, coef0 },
+            _ => return Err(PyValueError::new_err(format!("No kernel named {name}."))),
+        };
+        Ok(Self::Vectors(formula, matrix))
     }
+}
+
+#[derive(FromPyObject)]
+struct StandardArg<'py> {
+    matrix: MatrixArg<'py>,
+    gamma: f64,
+    coef0: f64,
+    degree: u32,
+    centred: bool,
+}
+
+#[derive(FromPyObject)]
+struct CombinedArg<'py> {
+    first: GramArg<'py>,
+    second: GramArg<'py>,
 }
 
 fn block_function(function: Py<PyAny>) -> BlockFunction {
     Arc::new(move |rows, columns| {
-        Python::attach(|py| {
-            let block = function
-                .call1(py, (PyArray1::from_slice(py, rows), PyArray1::from_slice(py, columns)))?;
-            Ok(block.extract::<PyReadonlyArray2<f64>>(py)?.as_slice()?.to_vec())
+        let mut values = zeros(rows.len() * columns.len());
+        callback::attach(|py| {
+            let numbers = (rows.to_vec().into_pyarray(py), columns.to_vec().into_pyarray(py));
+            let block = callback::call(py, &function, numbers)?;
+            values.copy_from_slice(block.extract::<PyReadonlyArray2<f64>>()?.as_slice()?);
+            Ok(values)
         })
-        .map_err(from_python)
     })
 }
 
@@ -82,17 +99,19 @@ impl GramArg<'_> {
     }
 }
 
-/// Writes the block between `rows` of one set and `columns` of the reference set.
+/// Writes the block between `rows` of the `queries` and `columns` of the `reference` set.
 #[pyfunction]
 pub fn fill(
     py: Python<'_>,
-    rows: (GramArg, PyReadonlyArray1<u32>),
-    columns: (GramArg, PyReadonlyArray1<u32>),
+    queries: GramArg,
+    rows: PyReadonlyArray1<u32>,
+    reference: GramArg,
+    columns: PyReadonlyArray1<u32>,
     mut out: PyReadwriteArray2<f64>,
     control: Control,
 ) -> PyResult<()> {
-    let (queries, reference) = (rows.0.view()?, columns.0.view()?);
-    let (rows, columns, out) = (rows.1.as_slice()?, columns.1.as_slice()?, out.as_slice_mut()?);
+    let (queries, reference) = (queries.view()?, reference.view()?);
+    let (rows, columns, out) = (rows.as_slice()?, columns.as_slice()?, out.as_slice_mut()?);
     control.run(py, |run| {
         let columns = reference.columns(columns)?;
         run.execute(reference.shareable_cycles(2.0 * out.len() as f64), || {

@@ -5,17 +5,30 @@
 mod arrays;
 mod bundled;
 mod call;
+mod callback;
 mod fit;
 mod gram;
 mod linear;
 mod plugin;
 mod predict;
 
+use oxsvm_simd::headroom;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+#[global_allocator]
+static ALLOCATOR: headroom::Allocator = headroom::Allocator;
+
+/// threadpoolctl knows this library by this symbol.
+#[expect(unsafe_code, reason = "no other library has the name")]
+#[unsafe(no_mangle)]
+pub extern "C" fn oxsvm_library() {}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    call::guarded(|| Ok(headroom::Headroom::claim(0)))?;
+    module.add("OutOfTime", module.py().get_type::<call::OutOfTime>())?;
+    module.add_function(wrap_pyfunction!(arrays::asymmetry, module)?)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("simd_level", oxsvm_simd::level_name().map_err(PyValueError::new_err)?)?;
     module.add("bundled", bundled::capsules(module.py())?)?;

@@ -9,17 +9,18 @@ use crate::arrays::MatrixArg;
 use crate::call::{Control, stop_name};
 use crate::predict::OutputArg;
 
-/// `model` is the weights, with a row for each column of `matrix`, and the intercepts.
+/// `weights` has a row for each column of `matrix`.
 #[pyfunction]
 pub fn linear_scores(
     py: Python<'_>,
     matrix: MatrixArg,
-    model: (PyReadonlyArray2<f64>, PyReadonlyArray1<f64>),
+    weights: PyReadonlyArray2<f64>,
+    intercepts: PyReadonlyArray1<f64>,
     output: OutputArg,
     mut out: PyReadwriteArray2<f64>,
     control: Control,
 ) -> PyResult<()> {
-    let weights = Weights { values: model.0.as_slice()?, intercepts: model.1.as_slice()? };
+    let weights = Weights { values: weights.as_slice()?, intercepts: intercepts.as_slice()? };
     let (matrix, output, out) = (matrix.view()?, output.view()?, out.as_slice_mut()?);
     control.run(py, |run| linear::scores(&matrix, weights, output, out, run))
 }
@@ -31,21 +32,18 @@ pub struct ProblemArg<'py> {
     rows: PyReadonlyArray1<'py, u32>,
     costs: PyReadonlyArray1<'py, f64>,
     labels: PyReadonlyArray1<'py, u32>,
-    factors: PyReadonlyArray1<'py, f64>,
+    outputs: usize,
     targets: PyReadonlyArray1<'py, f64>,
     epsilon: f64,
 }
 
 impl ProblemArg<'_> {
     fn task(&self) -> PyResult<Task<'_>> {
-        let (labels, factors, squared) =
-            (self.labels.as_slice()?, self.factors.as_slice()?, self.squared);
+        let (labels, squared) = (self.labels.as_slice()?, self.squared);
         // Two classes have one output, for the second.
-        let first = u32::from(factors.len() == 1);
+        let first = u32::from(self.outputs == 1);
         Ok(match self.name.as_str() {
-            name @ ("l1" | "l2") => {
-                Task::OneVsRest { labels, first, factors, squared, l1: name == "l1" }
-            }
+            name @ ("l1" | "l2") => Task::OneVsRest { labels, first, squared, l1: name == "l1" },
             "crammer_singer" => Task::CrammerSinger { labels },
             "regression" => Task::Regression {
                 targets: self.targets.as_slice()?,
@@ -57,20 +55,28 @@ impl ProblemArg<'_> {
     }
 }
 
-/// `options` is `intercept_scaling` or None, tol and `max_iter`. Writes the weights and then the
-/// intercepts to `out`, and returns the iterations, the gap and why it stopped.
+#[derive(FromPyObject)]
+pub struct LinearOptionsArg {
+    /// None for no intercept.
+    intercept_scaling: Option<f64>,
+    tol: f64,
+    max_iter: u64,
+}
+
+/// Writes the weights and then the intercepts to `out`, and returns the iterations, the gap and why
+/// it stopped.
 #[pyfunction]
 pub fn fit_linear(
     py: Python<'_>,
     matrix: MatrixArg,
     problem: ProblemArg,
-    options: (Option<f64>, f64, u64),
+    options: LinearOptionsArg,
     mut out: PyReadwriteArray2<f64>,
     control: Control,
 ) -> PyResult<(u64, f64, &'static str)> {
     let (intercept, limits) = (
-        options.0.map_or(Intercept::None, Intercept::Scaled),
-        Limits { tol: options.1, max_iter: options.2 },
+        options.intercept_scaling.map_or(Intercept::None, Intercept::Scaled),
+        Limits { tol: options.tol, max_iter: options.max_iter },
     );
     let (data, task, out) = (
         (matrix.view()?, problem.rows.as_slice()?, problem.costs.as_slice()?),

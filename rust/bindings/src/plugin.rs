@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::arrays::MatrixArg;
+use crate::call::{Control, guarded};
 
 #[pyclass(frozen, module = "oxsvm._native")]
 pub struct Plugin(oxsvm_plugin::Plugin);
@@ -39,6 +40,7 @@ impl Plugin {
             Kind::Real => "real",
             Kind::Integer => "integer",
             Kind::Flag => "flag",
+            Kind::Alphabet => "alphabet",
         };
         self.0
             .params()
@@ -48,41 +50,50 @@ impl Plugin {
     }
 
     fn instantiate(&self, values: Vec<f64>) -> PyResult<Instance> {
-        self.0.instantiate(&values).map(Instance).map_err(PyValueError::new_err)
+        guarded(|| Ok(Instance(self.0.instantiate(&values)?, self.0.input())))
     }
 }
 
 #[derive(FromPyObject)]
+struct StringsArg<'py> {
+    symbols: PyReadonlyArray1<'py, u32>,
+    starts: PyReadonlyArray1<'py, u64>,
+}
+
 enum SamplesArg<'py> {
+    Strings(StringsArg<'py>),
     Vectors(MatrixArg<'py>),
-    Strings(PyReadonlyArray1<'py, u32>, PyReadonlyArray1<'py, u64>),
 }
 
 #[pyclass(frozen, module = "oxsvm._native")]
-pub struct Instance(oxsvm_plugin::Instance);
+pub struct Instance(oxsvm_plugin::Instance, Input);
 
 #[pymethods]
 impl Instance {
     fn is_psd(&self) -> PyResult<bool> {
-        self.0.is_psd().map_err(PyValueError::new_err)
+        guarded(|| Ok(self.0.is_psd()?))
     }
 
     fn prepare(
         &self,
         py: Python<'_>,
-        samples: SamplesArg,
+        samples: &Bound<'_, PyAny>,
         reference: Option<&Prepared>,
+        control: Control,
     ) -> PyResult<Prepared> {
+        let samples = match self.1 {
+            Input::Vectors => SamplesArg::Vectors(samples.extract()?),
+            Input::Strings => SamplesArg::Strings(samples.extract()?),
+        };
         let samples = match &samples {
             SamplesArg::Vectors(matrix) => Samples::Vectors(matrix.view()?),
-            SamplesArg::Strings(symbols, starts) => Samples::Strings(Strings {
+            SamplesArg::Strings(StringsArg { symbols, starts }) => Samples::Strings(Strings {
                 symbols: symbols.as_slice()?.into(),
                 starts: starts.as_slice()?.into(),
             }),
         };
-        let prepared =
-            py.detach(|| self.0.prepare(samples, reference.map(|reference| &*reference.0)));
-        Ok(Prepared(Arc::new(prepared.map_err(PyValueError::new_err)?)))
+        let reference = reference.map(|reference| &*reference.0);
+        control.run(py, |_| Ok(Prepared(Arc::new(self.0.prepare(samples, reference)?))))
     }
 }
 
@@ -96,11 +107,11 @@ impl Prepared {
         py: Python<'py>,
         rows: Vec<u32>,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        Ok(py.detach(|| self.0.diagonal(&rows)).map_err(PyValueError::new_err)?.into_pyarray(py))
+        Ok(Control::default().run(py, |_| Ok(self.0.diagonal(&rows)?))?.into_pyarray(py))
     }
 
     fn scale_gamma(&self, py: Python<'_>, weights: PyReadonlyArray1<f64>) -> PyResult<Option<f64>> {
         let weights = weights.as_slice()?;
-        py.detach(|| self.0.scale_gamma(weights)).map_err(PyValueError::new_err)
+        Control::default().run(py, |_| Ok(self.0.scale_gamma(weights)?))
     }
 }

@@ -1,28 +1,41 @@
 //! Evaluates kernel models. Python allocates the outputs.
 
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2, PyUntypedArrayMethods};
-use oxsvm_core::predict::{self, Output};
+use oxsvm_core::predict::{self, Output, SparseWeights};
+use oxsvm_simd::headroom::zeros;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::call::{Control, to_python};
+use crate::arrays::MatrixArg;
+use crate::call::{Control, guarded};
 use crate::fit::CoefficientsArg;
 use crate::gram::GramArg;
 
-/// What to make of pair scores: its name, the number of classes, and Platt's parameters.
+/// What to make of pair scores.
 #[derive(FromPyObject)]
-pub struct OutputArg<'py>(Bound<'py, PyAny>, usize, Option<PyReadonlyArray1<'py, f64>>);
+pub struct OutputArg<'py> {
+    name: Bound<'py, PyAny>,
+    classes: usize,
+    sigmoids: Option<PyReadonlyArray1<'py, f64>>,
+    ranks: Option<PyReadonlyArray1<'py, u32>>,
+}
+
+#[derive(FromPyObject)]
+struct PairWeightsArg<'py> {
+    pairs: PyReadonlyArray1<'py, u32>,
+    matrix: MatrixArg<'py>,
+}
 
 impl OutputArg<'_> {
     pub fn view(&self) -> PyResult<(Output<'_>, usize)> {
-        let output = match (self.0.extract::<&str>()?, &self.2) {
+        let output = match (self.name.extract::<&str>()?, &self.sigmoids) {
             ("pairs", _) => Output::Pairs,
-            ("winner", _) => Output::Winner,
+            ("winner", _) => Output::Winner(self.ranks.as_ref().map(|r| r.as_slice()).transpose()?),
             ("votes", _) => Output::Votes,
             ("probabilities", Some(sigmoids)) => Output::Probabilities(sigmoids.as_slice()?),
             (name, _) => return Err(PyValueError::new_err(format!("No output named {name}."))),
         };
-        Ok((output, self.1))
+        Ok((output, self.classes))
     }
 }
 
@@ -36,10 +49,17 @@ impl Predictor {
         py: Python<'_>,
         gram: GramArg,
         model: CoefficientsArg,
-        intercepts: Vec<f64>,
+        weights: Option<PairWeightsArg>,
     ) -> PyResult<Self> {
         let (gram, model) = (gram.view()?, model.view()?);
-        Control::default().run(py, |_| predict::Predictor::new(&gram, model, &intercepts)).map(Self)
+        let weights = match &weights {
+            Some(PairWeightsArg { pairs, matrix }) => Some((pairs.as_slice()?, matrix.view()?)),
+            None => None,
+        };
+        Control::default().run(py, |_| {
+            let weights = weights.map(|(pairs, matrix)| SparseWeights::new(pairs, &matrix));
+            predict::Predictor::new(&gram, &model, weights).map(Self)
+        })
     }
 
     fn predict(
@@ -63,8 +83,14 @@ pub fn decide(
     mut out: PyReadwriteArray2<f64>,
 ) -> PyResult<()> {
     let ((output, classes), pairs) = (output.view()?, scores.shape()[1]);
-    let mut scores = scores.as_slice()?.to_vec();
-    let mut rows =
-        scores.chunks_mut(pairs).zip(out.as_slice_mut()?.chunks_mut(output.width(classes)));
-    rows.try_for_each(|(scores, out)| output.decide(scores, classes, out)).map_err(to_python)
+    let (scores, out) = (scores.as_slice()?, out.as_slice_mut()?);
+    guarded(|| {
+        let mut own = zeros(pairs);
+        scores.chunks(pairs).zip(out.chunks_mut(output.width(classes))).try_for_each(
+            |(scores, out)| {
+                own.copy_from_slice(scores);
+                output.decide(&mut own, classes, out)
+            },
+        )
+    })
 }

@@ -8,7 +8,6 @@
 use oxsvm_simd::{Aligned, Real, add_lines};
 
 use crate::Result;
-use crate::error::aligned;
 use crate::kernel::{Columns, Gram, Located};
 use crate::run::{Run, each, for_each, map};
 
@@ -38,21 +37,16 @@ pub struct RowCache<T> {
 
 impl<T: Real> RowCache<T> {
     /// Empties the cache, and sizes it for rows of `width`.
-    pub fn reset(&mut self, width: usize, bytes: usize) -> Result<()> {
+    pub fn reset(&mut self, width: usize, bytes: usize) {
         let padded = width.max(1).next_multiple_of(BAND);
         self.capacity = (bytes / size_of::<T>() / padded).min(width).max(FEWEST_ROWS);
         if self.values.len() < self.capacity * padded {
             self.values = Aligned::default();
-            self.values = aligned(
-                1,
-                (self.capacity * padded).max(bytes / size_of::<T>()),
-                "the kernel cache",
-            )?;
+            self.values = Aligned::zeroed((self.capacity * padded).max(bytes / size_of::<T>()));
         }
         self.slot_of = vec![ABSENT; width];
         self.slots.clear();
         self.packed.clear();
-        Ok(())
     }
 
     pub fn is_full(&self) -> bool {
@@ -254,7 +248,7 @@ impl<T: Real> RowCache<T> {
             Ok(())
         })?;
         let rest: Vec<u32> = missing.iter().map(|&i| samples[positions[i] as usize]).collect();
-        let mut fresh = vec![T::default(); rest.len() * rest.len()];
+        let mut fresh = oxsvm_simd::headroom::zeros(rest.len() * rest.len());
         gram.fill(&rest, &gram.columns(&rest)?, &mut fresh, run)?;
         // Neighbouring columns are mirrored together, since they share cache lines.
         for columns in missing.chunks(16) {

@@ -35,7 +35,7 @@ impl<T: Real + RealField> Cholesky<T> {
         tries: i32,
     ) -> Option<Self> {
         let least = (0..size).map(|i| entry(i, i)).filter(|&x| x > 0.0).fold(f64::MAX, f64::min);
-        let mut factor = Aligned::<T>::try_zeroed(size * size)?;
+        let mut factor = Aligned::<T>::zeroed(size * size);
         (0..tries).find(|&attempt| {
             let panels = factor.chunks_mut(PANEL * size).zip((0..).step_by(PANEL));
             each((size * size) as f64, panels, |(lines, first)| {

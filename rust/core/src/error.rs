@@ -1,7 +1,6 @@
-//! Why a call failed.
+//! Why a call failed. Running out of memory unwinds instead: see [`oxsvm_simd::headroom`].
 
-use bytemuck::{Pod, Zeroable};
-use oxsvm_simd::Aligned;
+use oxsvm_plugin::Failure;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -13,11 +12,9 @@ pub enum Error {
          the features, or lower gamma or degree."
     )]
     Overflow,
-    #[error("Cannot allocate memory for {0}.")]
-    Memory(&'static str),
-    /// Another thread failed, or the watcher asked to stop. Its own error is the one reported.
-    #[error("The run was cancelled.")]
-    Cancelled,
+    /// The time ran out, or the run was cancelled by another error, which is then the one reported.
+    #[error("The time ran out.")]
+    Interrupted,
     /// Raised by the caller's own code, and handed back unchanged.
     #[error(transparent)]
     Caller(Box<dyn std::error::Error + Send + Sync>),
@@ -25,27 +22,12 @@ pub enum Error {
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-impl From<String> for Error {
-    fn from(text: String) -> Self {
-        Self::Invalid(text)
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Message(text) => Self::Invalid(text),
+            Failure::Interrupted => Self::Interrupted,
+            Failure::OutOfMemory => oxsvm_simd::headroom::out_of_memory(),
+        }
     }
-}
-
-/// A `rows` x `columns` buffer whose size the input decides, and which may be too large.
-pub(crate) fn zeros<T: Zeroable>(
-    rows: usize,
-    columns: usize,
-    what: &'static str,
-) -> Result<Vec<T>> {
-    let len = rows.checked_mul(columns);
-    len.and_then(|len| bytemuck::try_zeroed_vec(len).ok()).ok_or(Error::Memory(what))
-}
-
-/// [`zeros`], laid out for vector loads.
-pub(crate) fn aligned<T: Pod>(
-    rows: usize,
-    columns: usize,
-    what: &'static str,
-) -> Result<Aligned<T>> {
-    rows.checked_mul(columns).and_then(Aligned::try_zeroed).ok_or(Error::Memory(what))
 }

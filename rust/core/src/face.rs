@@ -70,6 +70,7 @@ pub fn descend<T: Real + RealField>(
     entry: impl Fn(usize, usize) -> f64 + Sync,
 ) {
     let size = variables.len();
+    let _headroom = oxsvm_simd::headroom::Headroom::claim(16 * size * size);
     let damping = 4.0 * T::EPSILON * (size as f64).sqrt();
     let Some(factor) = Cholesky::<T>::new(size, entry, damping, 2) else { return };
     let mut direction: Vec<T> = slopes.iter().map(|&slope| T::of(slope)).collect();

@@ -23,6 +23,23 @@ impl Formulation {
         matches!(self, Self::Svc { .. } | Self::NuSvc { .. })
     }
 
+    /// The same with C lowered to `lower`, if the solution would be feasible for this one.
+    pub(crate) fn with_lower_c(self, lower: f64) -> Option<Self> {
+        match self {
+            Self::Svc { c, squared } if lower < c => Some(Self::Svc { c: lower, squared }),
+            Self::Svr { c, epsilon } if lower < c => Some(Self::Svr { c: lower, epsilon }),
+            _ => None,
+        }
+    }
+
+    /// How far a score is outside the tube, or short of the margin.
+    pub(crate) fn loss(self, target: f64, score: f64) -> f64 {
+        match self {
+            Self::Svr { epsilon, .. } => ((target - score).abs() - epsilon).max(0.0),
+            _ => (1.0 - target * score).max(0.0),
+        }
+    }
+
     /// A classifier's `targets` are ±1. A sample of zero weight cannot move.
     pub(crate) fn dual(self, targets: &[f64], weights: &[f64]) -> Dual {
         let n = targets.len();
@@ -94,6 +111,10 @@ impl Formulation {
                 Reading { scale: 0.0, intercept: 0.0 }
             }
             Self::NuSvc { .. } => Reading { scale: 1.0 / margin, intercept: middle / margin },
+            // Only samples at their upper bound are then outside, and they weigh at most nu.
+            Self::OneClass { .. } => {
+                Reading { scale: 1.0, intercept: positive.max(solution.safe_level) }
+            }
             _ => Reading { scale: 1.0, intercept: positive },
         }
     }

@@ -81,7 +81,8 @@ pub fn couple(pairs: &[f64], out: &mut [f64]) {
     if k == 2 {
         return out.copy_from_slice(&[pairs[0], 1.0 - pairs[0]]);
     }
-    let mut q = vec![1.0; k * k];
+    let mut q = oxsvm_simd::headroom::zeros(k * k);
+    q.fill(1.0);
     for ((i, j), &r) in crate::fit::class_pairs(k).zip(pairs) {
         q[i * k + i] += (1.0 - r) * (1.0 - r);
         q[j * k + j] += r * r;

@@ -8,12 +8,18 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, mpsc};
 use std::time::{Duration, Instant};
 
+use oxsvm_plugin::interruptible;
+use oxsvm_simd::headroom::{self, Headroom};
 use rayon::prelude::*;
 
 use crate::{Error, Result};
 
 /// Often enough for Ctrl-C to feel immediate, and too rare to compete for the GIL.
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+/// Seconds past the time limit in which a solver may finish its step and measure its gap.
+const GRACE: f64 = 0.25;
+/// More than the stack of a thread, and than its scratch space.
+const THREAD_BYTES: usize = 4 << 20;
 /// Starting and joining a thread takes about a fifth of this many cycles.
 const CYCLES_PER_THREAD: f64 = 1e6;
 /// More than any machine that this suits, and few enough for any system to start.
@@ -68,11 +74,16 @@ impl Threads {
 
 pub struct Run<'a> {
     threads: Threads,
-    deadline: Option<Instant>,
+    started: Instant,
+    seconds: f64,
     watcher: Watcher<'a>,
     watched: Mutex<Instant>,
     progress: Mutex<Progress>,
     cancelled: AtomicBool,
+    /// Saves millions of skipped problems from reading the clock.
+    overdue: AtomicBool,
+    /// The watcher's error.
+    failure: Mutex<Option<Error>>,
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -80,17 +91,28 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(threads: Threads, seconds: Option<f64>, watcher: Watcher<'a>) -> Self {
-        let now = Instant::now();
-        let limit = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        Self {
+    /// Does `work` within `seconds`, which may be infinite, or negative if they have passed.
+    pub fn start<R>(
+        threads: Threads,
+        seconds: f64,
+        watcher: Watcher<'a>,
+        work: impl FnOnce(&Self) -> Result<R>,
+    ) -> Result<R> {
+        headroom::check();
+        let started = Instant::now();
+        let run = Self {
             threads,
-            deadline: limit.and_then(|limit| now.checked_add(limit)),
+            started,
+            seconds,
             watcher,
-            watched: Mutex::new(now),
+            watched: Mutex::new(started),
             progress: Mutex::default(),
             cancelled: AtomicBool::new(false),
-        }
+            overdue: AtomicBool::new(false),
+            failure: Mutex::default(),
+        };
+        let result = interruptible(&|| run.must_stop(), || work(&run));
+        lock(&run.failure).take().map_or(result, Err)
     }
 
     /// Does `work` on as many threads as its rough cost in `cycles` repays.
@@ -111,34 +133,72 @@ impl<'a> Run<'a> {
                 loop {
                     match receiver.recv_timeout(WATCH_INTERVAL) {
                         Ok(result) => return result,
-                        Err(mpsc::RecvTimeoutError::Timeout) => self.watch()?,
+                        Err(mpsc::RecvTimeoutError::Timeout) => self.watch(),
                         // The work panicked, and the scope is about to pass that on.
-                        Err(mpsc::RecvTimeoutError::Disconnected) => return Err(Error::Cancelled),
+                        Err(mpsc::RecvTimeoutError::Disconnected) => {
+                            return Err(Error::Interrupted);
+                        }
                     }
                 }
             })
         };
+        let _headroom = Headroom::claim(threads * THREAD_BYTES);
+        // The C library aborts if it cannot allocate a new thread's variables.
+        headroom::require_free(threads * THREAD_BYTES);
+        let serve =
+            |thread: rayon::ThreadBuilder| interruptible(&|| self.must_stop(), || thread.run());
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
-        pool.build_scoped(|thread| thread.run(), supervise).map_err(|_| Error::Memory("threads"))?
+        pool.build_scoped(serve, supervise).unwrap_or_else(|_| headroom::out_of_memory())
     }
 
-    /// Calls the watcher now.
-    pub fn watch(&self) -> Result<()> {
+    /// Calls the watcher now, unless the run is cancelled. Its error cancels the run.
+    pub fn watch(&self) {
         let progress = *lock(&self.progress);
-        (self.watcher)(progress).inspect_err(|_| self.cancelled.store(true, Relaxed))
+        if !self.cancelled.load(Relaxed)
+            && let Err(error) = (self.watcher)(progress)
+        {
+            *lock(&self.failure) = Some(error);
+            self.cancelled.store(true, Relaxed);
+        }
     }
 
-    /// Fails once the run is cancelled. Long loops call it at least every tenth of a second.
-    pub fn check(&self) -> Result<()> {
+    fn is_cancelled(&self) -> bool {
         if !in_pool() && lock(&self.watched).elapsed() > WATCH_INTERVAL {
-            self.watch()?;
+            self.watch();
             *lock(&self.watched) = Instant::now();
         }
-        if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+        self.cancelled.load(Relaxed)
     }
 
+    fn is_past(&self, seconds: f64) -> bool {
+        seconds < f64::INFINITY && self.started.elapsed().as_secs_f64() > seconds
+    }
+
+    fn must_stop(&self) -> bool {
+        if !self.overdue.load(Relaxed) && self.is_past(self.seconds + GRACE) {
+            self.overdue.store(true, Relaxed);
+        }
+        self.overdue.load(Relaxed) || self.is_cancelled()
+    }
+
+    /// Fails once the run is cancelled, or its time and the grace after it are up. Long loops call
+    /// it at least every tenth of a second.
+    pub fn check(&self) -> Result<()> {
+        headroom::check();
+        if self.must_stop() { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// Whether a solver should stop at its next chance.
     pub fn out_of_time(&self) -> bool {
-        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+        self.is_past(self.seconds)
+    }
+
+    /// The `result` of some work, or `None` if the time limit interrupted it.
+    pub(crate) fn in_time<R>(&self, result: Result<R>) -> Result<Option<R>> {
+        match result {
+            Err(Error::Interrupted) if !self.cancelled.load(Relaxed) => Ok(None),
+            other => other.map(Some),
+        }
     }
 
     pub(crate) fn report_gap(&self, gap: f64) {
@@ -158,9 +218,10 @@ impl<'a> Run<'a> {
         let queue = Mutex::new(VecDeque::from_iter((0..count).map(|index| (index, 0))));
         let (next, results) = (|| lock(&queue).pop_front(), Mutex::new(Vec::new()));
         let worker = |_| {
-            let mut workspace = W::default();
+            let (mut workspace, _guard) = (W::default(), CancelOnPanic(&self.cancelled));
             while let Some((index, turn)) = next() {
-                let result = self.check().and_then(|()| solve(&mut workspace, index, turn));
+                let result =
+                    self.in_time(self.check()).and_then(|_| solve(&mut workspace, index, turn));
                 if result.is_err() {
                     // Earlier problems still finish, so the error is the same on any threads.
                     lock(&queue).clear();
@@ -176,6 +237,15 @@ impl<'a> Run<'a> {
         let mut results = std::mem::take(&mut *lock(&results));
         results.sort_by_key(|(task, _)| *task);
         results.into_iter().map(|(_, result)| result).collect()
+    }
+}
+
+/// Stops the other workers when one unwinds.
+struct CancelOnPanic<'a>(&'a AtomicBool);
+
+impl Drop for CancelOnPanic<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_or(std::thread::panicking(), Relaxed);
     }
 }
 

@@ -35,6 +35,9 @@ const ROWS_WANTED: f64 = 0.6;
 const SUPPORT_DECAY: f64 = 0.25;
 const ROWS_PER_SUPPORT: f64 = 1.4;
 
+/// Columns that show the size of a kernel's values, which its diagonal bounds only if it is
+/// positive semi-definite.
+const SIZE_PROBES: usize = 4;
 /// The share of `cache_size` that may go to a second copy of the data.
 const DOUBLE_SHARE: f64 = 0.05;
 /// The roughness from which a sample's RBF values lose a digit.
@@ -67,6 +70,7 @@ pub struct Source<'a> {
     /// The rounding error of each sample's values, and of a typical one's, in machine epsilons.
     roughness: Vec<f64>,
     pub typical_roughness: f64,
+    pub largest_roughness: f64,
     /// What one problem may spend on its block, and on cached rows.
     pub block_bytes: usize,
     pub row_bytes: usize,
@@ -139,9 +143,11 @@ impl<'a> Source<'a> {
     ) -> Result<Self> {
         let old = storage.take();
         let (count, largest) = (demand.samples.len(), demand.largest_problem);
-        let (roughness, single) = prepare(gram, count > SMALL && demand.tol >= FINEST_SINGLE)?;
-        let probe: Vec<u32> = demand.samples.iter().copied().step_by(count.div_ceil(15)).collect();
-        let typical_roughness = typical_roughness(gram, &roughness, &probe, run)?;
+        let (roughness, single) =
+            prepare(gram, demand.samples, count > SMALL && demand.tol >= FINEST_SINGLE, run)?;
+        let of = |&sample: &u32| roughness[sample as usize];
+        let typical_roughness = median(demand.samples.iter().step_by(count.div_ceil(15)).map(of))?;
+        let largest_roughness = demand.samples.iter().map(of).fold(typical_roughness, f64::max);
         let single = single && (1e-12..1e12).contains(&typical_roughness);
         // The linear kernel's products go by way of the weights, and need no values at all.
         let by_weights = gram.linear().is_some() && largest > 4 * SMALL;
@@ -157,6 +163,7 @@ impl<'a> Source<'a> {
             fetches: false,
             roughness,
             typical_roughness,
+            largest_roughness,
             block_bytes: 0,
             row_bytes: 0,
             at_once: 1,
@@ -220,34 +227,38 @@ impl<'a> Source<'a> {
     }
 
     pub fn roughness(&self, sample: u32) -> f64 {
-        self.roughness.get(sample as usize).copied().unwrap_or(self.typical_roughness)
+        self.roughness[sample as usize].max(self.typical_roughness)
     }
 }
 
-/// Each sample's roughness, if it is known, and whether `single` precision is wanted and will do.
-fn prepare(gram: &Gram, single: bool) -> Result<(Vec<f64>, bool)> {
+/// The roughness by sample, and whether `single` precision is wanted and will do.
+fn prepare(gram: &Gram, samples: &[u32], single: bool, run: &Run) -> Result<(Vec<f64>, bool)> {
     match gram {
         Gram::Vectors(vectors) => vectors.prepare(single),
-        Gram::Combined(_, parts) => {
-            Ok((vec![], prepare(&parts[1], prepare(&parts[0], single)?.1)?.1))
+        Gram::Combined(operator, parts) => {
+            let (first, single) = prepare(&parts[0], samples, single, run)?;
+            let (second, single) = prepare(&parts[1], samples, single, run)?;
+            Ok((operator.join(first, &second), single))
         }
-        _ => Ok((vec![], single)),
+        _ => {
+            let step = samples.len().div_ceil(SIZE_PROBES);
+            let probes = Vec::from_iter(samples.iter().copied().step_by(step));
+            let mut block = vec![0.0f64; probes.len() * samples.len()];
+            gram.fill(&probes, &gram.columns(samples)?, &mut block, run)?;
+            let mut sizes = vec![0.0; samples.iter().max().map_or(0, |&last| last as usize + 1)];
+            for line in block.chunks(samples.len()).chain([&gram.diagonal(samples)?[..]]) {
+                for (&sample, value) in samples.iter().zip(line) {
+                    sizes[sample as usize] = value.abs().max(sizes[sample as usize]);
+                }
+            }
+            Ok((sizes, single))
+        }
     }
 }
 
-/// The median over the `probe`: of known roughness, or else of the largest value in each row.
-fn typical_roughness(gram: &Gram, roughness: &[f64], probe: &[u32], run: &Run) -> Result<f64> {
-    let mut values: Vec<f64> = if roughness.is_empty() {
-        let mut block = vec![0.0; probe.len() * probe.len()];
-        gram.fill(probe, &gram.columns(probe)?, &mut block, run)?;
-        block
-            .chunks(probe.len())
-            .map(|row| row.iter().fold(0.0, |a: f64, b: &f64| a.max(b.abs())))
-            .collect()
-    } else {
-        probe.iter().map(|&sample| roughness[sample as usize]).collect()
-    };
-    values.retain(|&value| value != 0.0);
+/// Of the nonzero `values`.
+fn median(values: impl Iterator<Item = f64>) -> Result<f64> {
+    let mut values = Vec::from_iter(values.filter(|&value| value != 0.0));
     values.sort_by(f64::total_cmp);
     let median = values.get(values.len() / 2).copied().unwrap_or(1.0);
     if median.is_finite() { Ok(median) } else { Err(Error::Overflow) }

@@ -6,7 +6,6 @@ use oxsvm_plugin::{Layout, Matrix, Values};
 use oxsvm_simd::{Aligned, INDEX_SPAN, Real, transpose};
 
 use crate::Result;
-use crate::error::aligned;
 use crate::kernel::{GRAIN, Gram, Lookup};
 use crate::run::{Run, for_each};
 
@@ -40,8 +39,8 @@ impl Table {
         let (side, stride) = (samples.len(), samples.len().next_multiple_of(GRAIN));
         let mut values = match old {
             Some(old) => old.values,
-            None if single => Square::Single(aligned(side, stride, "the kernel cache")?),
-            None => Square::Double(aligned(side, stride, "the kernel cache")?),
+            None if single => Square::Single(Aligned::zeroed(side * stride)),
+            None => Square::Double(Aligned::zeroed(side * stride)),
         };
         match &mut values {
             Square::Single(values) => fill(gram, samples, values, run)?,

@@ -5,10 +5,12 @@ use std::ffi::{CStr, c_void};
 use std::marker::PhantomData;
 use std::ops::Deref;
 
+use crate::interrupt::Poll;
 use crate::{Input, Param, Samples};
 
-/// Raised whenever a type in this crate changes its layout or meaning.
-pub const ABI_VERSION: u32 = 1;
+/// Raised whenever a type in this crate gains a variant. Layouts never change, so a host takes
+/// every version up to its own.
+pub const ABI_VERSION: u32 = 2;
 
 /// The name of the Python capsule that points to a [`Table`].
 pub const CAPSULE_NAME: &CStr = c"oxsvm.kernel";
@@ -99,6 +101,8 @@ pub(crate) enum Request<'a> {
     ScaleGamma { data: &'a Handle, weights: Slice<'a, f64> },
     Expand { data: &'a Handle, coefficients: Slice<'a, f64> },
     Score { scorer: &'a Handle, data: &'a Handle, rows: Slice<'a, u32>, out: *mut f64 },
+    // From version 2.
+    Interruptible { request: &'a Request<'a>, poll: Poll },
 }
 
 #[repr(C, u32)]
@@ -111,6 +115,9 @@ pub(crate) enum Reply {
         text: Slice<'static, u8>,
         owner: Handle,
     },
+    // From version 2.
+    Interrupted,
+    OutOfMemory,
 }
 
 /// What a plugin's capsule points to. `version` stays first in every release.

@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 use std::slice::from_raw_parts_mut;
 
 use crate::abi::{Block, Handle, Reply, Request};
+use crate::interrupt::{Interrupted, with_poll};
 use crate::{ABI_VERSION, Kernel, Params, Scorer, Slice, Table};
 
 /// The address of `K`'s [`Table`], valid for ever: the content of its capsule.
@@ -46,6 +47,8 @@ unsafe extern "C" fn call<K: Kernel>(kernel: Option<&Handle>, request: &Request)
     let text = match catch_unwind(AssertUnwindSafe(|| unsafe { answer::<K>(kernel, request) })) {
         Ok(Ok(reply)) => return reply,
         Ok(Err(text)) => text,
+        Err(panic) if panic.is::<Interrupted>() => return Reply::Interrupted,
+        Err(panic) if panic.is::<std::alloc::Layout>() => return Reply::OutOfMemory,
         Err(panic) => {
             let text = panic.downcast_ref::<String>().map(String::as_str);
             format!("panicked: {}", text.or(panic.downcast_ref().copied()).unwrap_or("no message"))
@@ -60,11 +63,14 @@ unsafe extern "C" fn call<K: Kernel>(kernel: Option<&Handle>, request: &Request)
 /// # Safety
 /// Each handle must hold the type that its place in [`Request`] calls for, and each `out` must be
 /// an initialised, unshared buffer of the size given there.
-unsafe fn answer<K: Kernel>(kernel: Option<&Handle>, request: &Request) -> Result<Reply, String> {
+unsafe fn answer<K: Kernel>(handle: Option<&Handle>, request: &Request) -> Result<Reply, String> {
     // SAFETY: the caller's promise covers every `borrow` and `from_raw_parts_mut`.
     unsafe {
-        let kernel = || borrow::<K>(kernel.expect("only `New` comes without a kernel"));
+        let kernel = || borrow::<K>(handle.expect("only `New` comes without a kernel"));
         match request {
+            Request::Interruptible { request, poll } => {
+                return with_poll(*poll, || answer::<K>(handle, request));
+            }
             Request::New { values } => {
                 let kernel = K::new(&Params { declared: K::PARAMS, values })?;
                 return Ok(Reply::Value(hand_over(kernel)));

@@ -6,7 +6,17 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use crate::abi::{Block, Handle, Reply, Request};
+use crate::interrupt::POLL;
 use crate::{ABI_VERSION, Input, Param, Samples, Table};
+
+/// Why a plugin gave no answer.
+#[derive(Debug, PartialEq)]
+pub enum Failure {
+    /// It refused or panicked, with this text.
+    Message(String),
+    Interrupted,
+    OutOfMemory,
+}
 
 /// A kernel that a plugin offers.
 #[derive(Clone, Copy)]
@@ -20,7 +30,7 @@ impl Plugin {
         // SAFETY: the caller's promise.
         match unsafe { *table.cast::<u32>().as_ref() } {
             // SAFETY: the caller's promise.
-            ABI_VERSION => Ok(Self(unsafe { table.cast().as_ref() })),
+            1..=ABI_VERSION => Ok(Self(unsafe { table.cast().as_ref() })),
             version => Err(format!(
                 "it was built for plugin interface {version}, but this oxsvm has interface \
                  {ABI_VERSION}; rebuild it against this release"
@@ -41,18 +51,23 @@ impl Plugin {
     }
 
     /// The kernel with one value for each of [`params`](Self::params).
-    pub fn instantiate(self, values: &[f64]) -> Result<Instance, String> {
+    pub fn instantiate(self, values: &[f64]) -> Result<Instance, Failure> {
         let kernel = self.call(None, &Request::New { values: values.into() })?.value();
         Ok(Instance { plugin: self, kernel: Arc::new(kernel) })
     }
 
-    fn call(self, kernel: Option<&Handle>, request: &Request) -> Result<Reply, String> {
+    fn call(self, kernel: Option<&Handle>, request: &Request) -> Result<Reply, Failure> {
+        let poll = POLL.get().filter(|_| self.0.version >= 2);
+        let interruptible = poll.map(|poll| Request::Interruptible { request, poll });
+        let request = interruptible.as_ref().unwrap_or(request);
         // SAFETY: the wrappers below pair each handle with the instance that made it, and check
         // the length of each output.
         match unsafe { (self.0.call)(kernel, request) } {
             Reply::Failure { text, owner: _alive } => {
-                Err(format!("Kernel '{}': {}.", self.0.name.text(), text.text()))
+                Err(Failure::Message(format!("Kernel '{}': {}.", self.0.name.text(), text.text())))
             }
+            Reply::Interrupted => Err(Failure::Interrupted),
+            Reply::OutOfMemory => Err(Failure::OutOfMemory),
             reply => Ok(reply),
         }
     }
@@ -82,7 +97,7 @@ pub struct Instance {
 }
 
 impl Instance {
-    fn call(&self, request: &Request) -> Result<Reply, String> {
+    fn call(&self, request: &Request) -> Result<Reply, Failure> {
         self.plugin.call(Some(&self.kernel), request)
     }
 
@@ -91,7 +106,7 @@ impl Instance {
         &prepared.data
     }
 
-    pub fn is_psd(&self) -> Result<bool, String> {
+    pub fn is_psd(&self) -> Result<bool, Failure> {
         Ok(self.call(&Request::IsPsd)?.number() == Some(1.0))
     }
 
@@ -99,7 +114,7 @@ impl Instance {
         &self,
         samples: Samples,
         reference: Option<&Prepared>,
-    ) -> Result<Prepared, String> {
+    ) -> Result<Prepared, Failure> {
         let reference = reference.map(|reference| self.own(reference));
         let data = self.call(&Request::Prepare { samples, reference })?.value();
         let cost = self.call(&Request::Cost { data: &data })?.number().unwrap_or_default();
@@ -125,7 +140,7 @@ impl Prepared {
         other: &Self,
         columns: &[u32],
         out: &mut [f64],
-    ) -> Result<(), String> {
+    ) -> Result<(), Failure> {
         assert_eq!(out.len(), rows.len() * columns.len());
         self.fill_block(rows, other, columns, Block::Double(out.as_mut_ptr()))
     }
@@ -136,7 +151,7 @@ impl Prepared {
         other: &Self,
         columns: &[u32],
         out: &mut [f32],
-    ) -> Result<(), String> {
+    ) -> Result<(), Failure> {
         assert_eq!(out.len(), rows.len() * columns.len());
         self.fill_block(rows, other, columns, Block::Single(out.as_mut_ptr()))
     }
@@ -147,25 +162,25 @@ impl Prepared {
         other: &Self,
         columns: &[u32],
         out: Block,
-    ) -> Result<(), String> {
+    ) -> Result<(), Failure> {
         let (a, b) = (&self.data, self.instance.own(other));
         let request = Request::Fill { a, rows: rows.into(), b, columns: columns.into(), out };
         self.instance.call(&request).map(drop)
     }
 
-    pub fn diagonal(&self, rows: &[u32]) -> Result<Vec<f64>, String> {
+    pub fn diagonal(&self, rows: &[u32]) -> Result<Vec<f64>, Failure> {
         let mut values = vec![0.0; rows.len()];
         let (data, out) = (&self.data, values.as_mut_ptr());
         self.instance.call(&Request::Diagonal { data, rows: rows.into(), out })?;
         Ok(values)
     }
 
-    pub fn scale_gamma(&self, weights: &[f64]) -> Result<Option<f64>, String> {
+    pub fn scale_gamma(&self, weights: &[f64]) -> Result<Option<f64>, Failure> {
         let request = Request::ScaleGamma { data: &self.data, weights: weights.into() };
         Ok(self.instance.call(&request)?.number())
     }
 
-    pub fn expand(&self, coefficients: &[f64]) -> Result<Option<Expansion>, String> {
+    pub fn expand(&self, coefficients: &[f64]) -> Result<Option<Expansion>, Failure> {
         let request = Request::Expand { data: &self.data, coefficients: coefficients.into() };
         Ok(match self.instance.call(&request)? {
             Reply::Value(scorer) => Some(Expansion { scorer, instance: self.instance.clone() }),
@@ -181,7 +196,7 @@ pub struct Expansion {
 }
 
 impl Expansion {
-    pub fn score(&self, data: &Prepared, rows: &[u32]) -> Result<Vec<f64>, String> {
+    pub fn score(&self, data: &Prepared, rows: &[u32]) -> Result<Vec<f64>, Failure> {
         let mut values = vec![0.0; rows.len()];
         let (scorer, data, out) = (&self.scorer, self.instance.own(data), values.as_mut_ptr());
         self.instance.call(&Request::Score { scorer, data, rows: rows.into(), out })?;
@@ -214,6 +229,7 @@ mod tests {
         }
 
         fn fill(&self, a: &Vec<f64>, rows: &[u32], b: &Vec<f64>, columns: &[u32], out: &mut [f64]) {
+            crate::checkpoint();
             for (i, out) in out.iter_mut().enumerate() {
                 let (row, column) = (rows[i / columns.len()], columns[i % columns.len()]);
                 *out = self.0 * a[row as usize] * b[column as usize];
@@ -227,7 +243,8 @@ mod tests {
         // SAFETY: `table` gives a static table.
         let plugin = unsafe { Plugin::load(table::<Product>()) }.unwrap();
         let refusal = plugin.instantiate(&[10.0]).err().unwrap();
-        assert_eq!(refusal, "Kernel 'product': scale must be from 1 to 9, got 10.");
+        let message = |text: &str| Failure::Message(format!("Kernel 'product': {text}."));
+        assert_eq!(refusal, message("scale must be from 1 to 9, got 10"));
 
         let samples = Samples::Vectors(Matrix::dense(&[1.0, 3.0, -1.0], 3, 1));
         let data = plugin.instantiate(&[2.0]).unwrap().prepare(samples, None).unwrap();
@@ -236,7 +253,10 @@ mod tests {
         assert_eq!(out, [6.0, 18.0]);
         assert_eq!(data.diagonal(&[2, 1]).unwrap(), [2.0, 18.0]);
         let panic = data.fill(&[0], &data, &[2], &mut [0.0]).unwrap_err();
-        assert_eq!(panic, "Kernel 'product': panicked: negative product.");
+        assert_eq!(panic, message("panicked: negative product"));
+        let stopped = crate::interruptible(&|| true, || data.diagonal(&[0]));
+        assert_eq!(stopped, Err(Failure::Interrupted));
+        assert_eq!(crate::interruptible(&|| false, || data.diagonal(&[0])), Ok(vec![2.0]));
     }
 
     #[test]

@@ -17,6 +17,9 @@ pub enum Kind {
     Real,
     Integer,
     Flag,
+    /// "auto", "dna" or "symbols". The host resolves "auto" from the training strings, and passes 1
+    /// for "dna". It also fills an unset integer named `alphabet_size` beside it.
+    Alphabet,
 }
 
 /// A parameter of a kernel.
@@ -82,7 +85,7 @@ pub type Scorer<Data> = Box<dyn Fn(&Data, &[u32], &mut [f64]) + Send + Sync>;
 ///
 /// Methods are called from many threads at once, without the GIL. An `Err` becomes a `ValueError`
 /// in Python, and so does a panic, with its text. A value must not depend on the block that it is
-/// asked in.
+/// asked in. Long loops should call [`checkpoint`](crate::checkpoint).
 pub trait Kernel: Sized + Send + Sync + 'static {
     const NAME: &'static str;
     const DOC: &'static str;

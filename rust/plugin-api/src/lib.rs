@@ -8,11 +8,13 @@
 mod abi;
 mod export;
 mod host;
+mod interrupt;
 mod kernel;
 mod samples;
 
 pub use abi::{ABI_VERSION, CAPSULE_NAME, Slice, Table};
 pub use export::table;
-pub use host::{Expansion, Instance, Plugin, Prepared};
+pub use host::{Expansion, Failure, Instance, Plugin, Prepared};
+pub use interrupt::{checkpoint, interruptible};
 pub use kernel::{Input, Kernel, Kind, Param, Params, Scorer};
 pub use samples::{Indices, Layout, Matrix, Row, RowBuffer, Samples, Strings, Values};

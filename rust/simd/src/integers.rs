@@ -19,11 +19,10 @@ fn lanes<S: Simd>(_: S) -> usize {
 }
 
 impl IntegerPanels {
-    /// From vectors of `depth` words each. `None` if the memory cannot be had.
-    pub fn new(vectors: &[&[i32]], depth: usize) -> Option<Self> {
+    /// From vectors of `depth` words each.
+    pub fn new(vectors: &[&[i32]], depth: usize) -> Self {
         let width = vectorized!(|simd| 2 * lanes(simd));
-        let mut words =
-            Aligned::try_zeroed(vectors.len().next_multiple_of(width).checked_mul(depth)?)?;
+        let mut words = Aligned::zeroed(vectors.len().next_multiple_of(width) * depth);
         for (panel, vectors) in words.chunks_mut(width * depth).zip(vectors.chunks(width)) {
             // Moving words about does not depend on their type.
             let line = |i: usize| bytemuck::cast_slice::<i32, f32>(vectors[i]);
@@ -31,7 +30,7 @@ impl IntegerPanels {
                 k * width
             });
         }
-        Some(Self { words, depth, width })
+        Self { words, depth, width }
     }
 
     /// The words of vector `index`.

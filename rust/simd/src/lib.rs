@@ -4,6 +4,7 @@
 //! A function that takes a [`Simd`] token must be `#[inline(always)]`, and so must any closure
 //! that it is given: only code inlined into [`vectorized!`] is compiled for the chosen level.
 
+pub mod headroom;
 mod integers;
 mod level;
 mod memory;

@@ -16,24 +16,18 @@ pub struct Aligned<T> {
 }
 
 impl<T: Pod> Aligned<T> {
-    /// `None` if the memory cannot be had.
-    pub fn try_zeroed(len: usize) -> Option<Self> {
+    pub fn zeroed(len: usize) -> Self {
         let spare = CACHE_LINE / size_of::<T>();
-        let mut storage: Vec<T> = bytemuck::try_zeroed_vec(len.checked_add(spare)?).ok()?;
+        let mut storage: Vec<T> = crate::headroom::zeros(len + spare);
         ask_for_huge_pages(bytemuck::cast_slice_mut(&mut storage));
         let start = storage.as_ptr().align_offset(CACHE_LINE).min(spare);
-        Some(Self { storage, start, len })
-    }
-
-    /// For scratch space whose size the caller bounds.
-    pub fn zeroed(len: usize) -> Self {
-        Self::try_zeroed(len).expect("out of memory")
+        Self { storage, start, len }
     }
 
     /// The first `len` entries, with arbitrary contents, after growing if need be.
     pub fn scratch(&mut self, len: usize) -> &mut [T] {
         if self.len < len {
-            self.storage = Vec::new();
+            *self = Self::zeroed(0);
             *self = Self::zeroed(len);
         }
         &mut self[..len]

@@ -5,6 +5,7 @@
 
 use fearless_simd::prelude::*;
 
+use crate::headroom::{Headroom, out_of_memory};
 use crate::sparse::MANY_FEATURES;
 use crate::{
     Aligned, Entries, Offsets, Real, lanes, load, prefetch, prefetch_beyond, splat, vectorized,
@@ -64,15 +65,17 @@ impl<T: Real> Postings<T> {
             && (1.0 / 32.0 / count.min(INDEX_SPAN) as f64..LARGEST_SHARE).contains(&share)
     }
 
-    /// From a panel of `columns` whose features are below `features`. `None` if it is too large.
+    /// From a panel of `columns` whose features are below `features`.
     pub fn new<'a>(
         columns: impl ExactSizeIterator<Item = Entries<'a, T>> + Clone,
         features: usize,
-    ) -> Option<Self> {
+    ) -> Self {
+        let stored: usize = columns.clone().map(|column| column.0.len()).sum();
+        let _headroom = Headroom::claim(features + 32 * stored);
         let all = || columns.clone().flat_map(|column| column.0);
         let (mut words, mut used) = (vec![Word::default(); features.div_ceil(32)], 0);
         all().for_each(|feature| words[*feature as usize / 32].present |= 1 << (feature % 32));
-        let mut ranks = Vec::with_capacity(columns.clone().map(|column| column.0.len()).sum());
+        let mut ranks = Vec::with_capacity(stored);
         vectorized!(|_| {
             for word in &mut words {
                 word.before = used;
@@ -92,10 +95,11 @@ impl<T: Real> Postings<T> {
                 true => (&mut lined, width, FULL),
                 false => (&mut listed, list.count as usize, 0),
             };
-            *list = List { start: std::mem::replace(end, *end + size).try_into().ok()?, count };
+            let start = std::mem::replace(end, *end + size).try_into();
+            *list = List { start: start.unwrap_or_else(|_| out_of_memory()), count };
         }
         let (mut entries, mut lines) =
-            (vec![(0, T::default()); listed + 1], Aligned::try_zeroed(lined)?);
+            (vec![(0, T::default()); listed + 1], Aligned::zeroed(lined));
         let (mut ranks, all_lines) = (ranks.into_iter(), &mut lines[..]);
         for (column, (_, values)) in columns.enumerate() {
             for (&value, rank) in values.iter().zip(&mut ranks) {
@@ -108,7 +112,7 @@ impl<T: Real> Postings<T> {
                 }
             }
         }
-        Some(Self { words, lists, entries, lines, width })
+        Self { words, lists, entries, lines, width }
     }
 
     /// As [`Panels::dots`](crate::Panels::dots). Products are added in the order of the features,

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use crate::headroom::reserve;
 use crate::spread::{Meeting, meet};
 use crate::{Aligned, Offsets, Real, lanes, load, splat, vectorized};
 
@@ -32,6 +33,20 @@ impl<T> Default for SparseRows<T> {
 }
 
 impl<T> SparseRows<T> {
+    /// Makes room for a row of so many entries.
+    pub fn reserve(&mut self, entries: usize) {
+        reserve(&mut self.features, entries);
+        reserve(&mut self.values, entries);
+        reserve(&mut self.starts, 1);
+    }
+
+    pub fn push_row(&mut self, features: &[u32], values: impl IntoIterator<Item = T>) {
+        self.reserve(features.len());
+        self.features.extend_from_slice(features);
+        self.values.extend(values);
+        self.end_row();
+    }
+
     /// Makes a row of the entries pushed since the last one.
     pub fn end_row(&mut self) {
         self.starts.push(self.values.len());
@@ -46,6 +61,11 @@ impl<T> SparseRows<T> {
     /// Where each row starts, and the last one ends.
     pub fn starts(&self) -> &[usize] {
         &self.starts
+    }
+
+    /// The values, the features and the starts.
+    pub fn into_parts(self) -> (Vec<T>, Vec<u32>, Vec<usize>) {
+        (self.values, self.features, self.starts)
     }
 
     pub fn count(&self) -> usize {
@@ -201,12 +221,9 @@ impl SparseRows<f64> {
         let mut selected = SparseRows::default();
         for &row in rows {
             let (features, values) = self.get(row as usize);
-            selected.features.extend_from_slice(features);
             // A value too small for `T` must not become a stored zero.
-            selected.values.extend(
-                values.iter().map(|&x| T::of(if T::SINGLE && x.abs() < 1e-37 { 1e-37 } else { x })),
-            );
-            selected.end_row();
+            let convert = |&x: &f64| T::of(if T::SINGLE && x.abs() < 1e-37 { 1e-37 } else { x });
+            selected.push_row(features, values.iter().map(convert));
         }
         selected
     }

@@ -70,7 +70,7 @@ fn with_spread<'a, T: Pod, R>(
 ) -> R {
     let mut buffers = BUFFERS.take();
     if buffers.line_of.len() < features {
-        buffers.line_of = vec![0; features];
+        buffers.line_of = crate::headroom::zeros(features);
     }
     let entries: usize = vectors.clone().map(|vector| vector.0.len()).sum();
     let bytes = (entries.min(features) + 1) * width * size_of::<T>();

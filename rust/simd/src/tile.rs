@@ -27,23 +27,22 @@ pub struct Panels<T> {
 }
 
 impl<T: Real> Panels<T> {
-    /// Room for `count` vectors of `depth` zeros, or `None` if the memory cannot be had.
-    pub fn zeroed(count: usize, depth: usize) -> Option<Self> {
+    /// Room for `count` vectors of `depth` zeros.
+    pub fn zeroed(count: usize, depth: usize) -> Self {
         let width = vectorized!(|simd| 2 * lanes::<T, _>(simd));
-        let values = Aligned::try_zeroed(count.next_multiple_of(width).checked_mul(depth)?)?;
-        Some(Self { values, depth, width })
+        Self { values: Aligned::zeroed(count.next_multiple_of(width) * depth), depth, width }
     }
 
     /// From `lines` that each hold one entry of all `count` vectors.
-    pub fn from_lines(lines: &[T], count: usize) -> Option<Self> {
-        let mut panels = Self::zeroed(count, lines.len() / count)?;
+    pub fn from_lines(lines: &[T], count: usize) -> Self {
+        let mut panels = Self::zeroed(count, lines.len() / count);
         let (depth, width) = (panels.depth, panels.width);
         for (k, line) in lines.chunks_exact(count).enumerate() {
             for (panel, piece) in line.chunks(width).enumerate() {
                 panels.values[(panel * depth + k) * width..][..piece.len()].copy_from_slice(piece);
             }
         }
-        Some(panels)
+        panels
     }
 
     /// Sets vectors `first..` to `vectors`.
@@ -222,7 +221,7 @@ mod tests {
         let (depth, count) = (7, 45);
         let data: Vec<f64> = (0..count * depth).map(|i| ((i * 37) % 11) as f64 - 5.0).collect();
         let vectors: Vec<&[f64]> = data.chunks(depth).collect();
-        let mut panels = Panels::zeroed(count, depth).unwrap();
+        let mut panels = Panels::zeroed(count, depth);
         panels.set(0, &vectors[..3]);
         panels.set(3, &vectors[3..]);
         assert!(panels.get(21).eq(vectors[21].iter().copied()));

@@ -3,17 +3,20 @@
 
 use std::sync::OnceLock;
 
-use oxsvm_plugin::RowBuffer;
-
 use crate::formulation::Formulation;
-use crate::linear::{self, Data, Intercept, Task};
+use crate::linear::{self, Data, Hyperplane, Intercept, Task};
 use crate::run::{Run, Stop};
-use crate::smo::{Settings, Solution, Solver};
+use crate::smo::{Settings, Solution, Solver, State};
 use crate::source::{SMALL, Source};
 use crate::{Error, Result};
 
 /// Pair updates that SMO gets, when it goes first, before the linear solver takes over.
 const SMO_BUDGET: u64 = 50_000;
+
+/// After a stall with a gap above this share of the targets, smaller values of C are tried. These
+/// are C times a typical kernel value, over the targets' size.
+const LARGE_GAP: f64 = 0.1;
+const SAFER_COSTS: [f64; 5] = [1.0, 1e2, 1e4, 1e6, 1e8];
 
 pub struct Machine<'a, 'k> {
     pub solver: Solver<'a>,
@@ -21,30 +24,83 @@ pub struct Machine<'a, 'k> {
     pub targets: &'a [f64],
     pub source: &'a Source<'k>,
     /// Shared by all pairs, and made by the first that needs it.
-    pub data: &'a OnceLock<Result<Data<'k>, ()>>,
+    pub data: &'a OnceLock<Option<Data<'k>>>,
     pub run: &'a Run<'a>,
-    /// If the last solve found them directly. They are then more accurate than any sum of support
-    /// vectors.
-    pub weights: Option<Weights>,
+    /// Whether the last solve was in the weights. SMO cannot go on from there, since the slopes
+    /// came from weights that the coefficients add up to only roughly.
+    pub primal: bool,
 }
 
-/// The nonzero weights by column, and what to add to the intercept.
-pub type Weights = (Vec<(u32, f64)>, f64);
+/// Where a pair's last solve ended.
+#[derive(Clone)]
+pub struct Paused(pub State, pub bool);
 
 impl Machine<'_, '_> {
+    pub fn pause(&self) -> Paused {
+        Paused(self.solver.state.clone(), self.primal)
+    }
+
+    pub fn resume(&mut self, Paused(state, primal): Paused) {
+        (self.solver.state, self.primal) = (state, primal);
+    }
+
+    /// A C that is beyond the precision, or infinite on classes that overlap, stalls anywhere. The
+    /// optimum hardly changes once C is large, so that for the largest C that converges takes the
+    /// place of such a `solution`, if its loss is lower. The gap is still that of the true problem.
+    fn retreat(
+        &mut self,
+        formulation: Formulation,
+        weights: &[f64],
+        solution: Solution,
+        settings: &Settings,
+    ) -> Result<Solution> {
+        let size = self.targets.iter().map(|y| y.abs()).sum::<f64>() / weights.len() as f64;
+        if solution.stop != Stop::Stalled || solution.gap < LARGE_GAP * size.min(1.0) {
+            return Ok(solution);
+        }
+        let loss = |state: &State, solution: &Solution| -> f64 {
+            let each =
+                |i: usize| formulation.loss(self.targets[i], state.product[i] + solution.levels[0]);
+            (0..weights.len()).map(|i| weights[i] * each(i)).sum()
+        };
+        let unit = size
+            / self.source.typical_roughness
+            / (weights.iter().sum::<f64>() / weights.len() as f64);
+        let (mut updates, mut best) = (solution.updates, (self.solver.state.clone(), solution));
+        self.solver.reset();
+        for safer in SAFER_COSTS.iter().map_while(|cost| formulation.with_lower_c(cost * unit)) {
+            let budget = SMO_BUDGET + 100 * weights.len() as u64;
+            let max_updates = budget.min(settings.max_updates.saturating_sub(updates));
+            let dual = safer.dual(self.targets, weights);
+            let found = self.solver.solve(&dual, &Settings { max_updates, ..*settings })?;
+            updates += found.updates;
+            if found.stop != Stop::Converged {
+                break;
+            }
+            if loss(&self.solver.state, &found) < loss(&best.0, &best.1) {
+                let gap = self.solver.gap(&formulation.dual(self.targets, weights));
+                let stop = if gap <= settings.tol { Stop::Converged } else { Stop::Stalled };
+                best = (self.solver.state.clone(), Solution { gap, stop, ..found });
+            }
+        }
+        self.solver.state = best.0;
+        Ok(Solution { updates, ..best.1 })
+    }
+
+    /// Also gives the weights if it solved for them. They are then more accurate than any sum of
+    /// support vectors.
     pub fn solve(
         &mut self,
         formulation: Formulation,
         weights: &[f64],
         settings: &Settings,
-    ) -> Result<Solution> {
+    ) -> Result<(Solution, Option<Hyperplane>)> {
         let dual = formulation.dual(self.targets, weights);
         let labels: Vec<u32> = self.targets.iter().map(|&sign| u32::from(sign > 0.0)).collect();
         let linear = match formulation {
-            Formulation::Svc { c, squared } => Some((
-                c,
-                Task::OneVsRest { labels: &labels, first: 1, factors: &[1.0], squared, l1: false },
-            )),
+            Formulation::Svc { c, squared } => {
+                Some((c, Task::OneVsRest { labels: &labels, first: 1, squared, l1: false }))
+            }
             Formulation::Svr { c, epsilon } => {
                 Some((c, Task::Regression { targets: self.targets, epsilon, squared: false }))
             }
@@ -53,12 +109,16 @@ impl Machine<'_, '_> {
         let Some((vectors, (c, task))) =
             self.source.linear().zip(linear.filter(|(c, _)| c.is_finite()))
         else {
-            return self.solver.solve(&dual, settings);
+            if std::mem::take(&mut self.primal) {
+                self.solver.reset();
+            }
+            let solution = self.solver.solve(&dual, settings)?;
+            return Ok((self.retreat(formulation, weights, solution, settings)?, None));
         };
         // SMO goes first where it must agree with other kernels, or keep to the user's count.
         let narrow = linear::suits_newton(&vectors.matrix, self.samples.len());
         let mut updates = 0;
-        if self.weights.is_none()
+        if !self.primal
             && (self.samples.len() <= SMALL || !narrow || settings.max_updates < u64::MAX / 2)
         {
             let budget = if narrow || self.samples.len() <= SMALL {
@@ -73,44 +133,29 @@ impl Machine<'_, '_> {
             if solution.stop != Stop::Stalled
                 && (solution.stop != Stop::IterationLimit || settings.max_updates <= budget)
             {
-                return Ok(solution);
+                return Ok((solution, None));
             }
             updates = solution.updates;
         }
         let data = self.data.get_or_init(|| {
-            Data::new(vectors.matrix, Intercept::Scaled(f64::INFINITY), true, self.run)
-                .map_err(drop)
+            Data::new(vectors.matrix, Intercept::Scaled(f64::INFINITY), true, self.run).ok()
         });
-        let data = data
-            .as_ref()
-            .map_err(|()| self.run.check().err().unwrap_or(Error::Memory("a copy of the data")))?;
+        let data = data.as_ref().ok_or(Error::Interrupted)?;
         let costs: Vec<f64> = weights.iter().map(|weight| c * weight).collect();
         let found = linear::solve_dual(data, self.samples, task, &costs, settings.tol, self.run)?;
-        self.weights = Some((found.weights, found.shift));
+        self.primal = true;
         let solution = self.solver.adopt(&dual, found.beta, found.product);
+        // The gap takes for granted that the coefficients add up to the weights.
+        let gap = match found.report.stop {
+            Stop::Converged => solution.gap,
+            _ => solution.gap.max(found.report.gap),
+        };
         let stop = match found.report.stop {
+            _ if gap <= settings.tol => Stop::Converged,
             Stop::OutOfTime => Stop::OutOfTime,
-            Stop::Converged if solution.gap <= settings.tol => Stop::Converged,
             _ => Stop::Stalled,
         };
-        Ok(Solution { updates: updates + found.report.iterations, stop, ..solution })
-    }
-
-    /// Kβ at other samples, good to `tol`.
-    pub fn evaluate(&mut self, rows: &[u32], tol: f64) -> Result<Vec<f64>> {
-        let (Some((weights, shift)), Some(vectors)) = (&self.weights, self.source.linear()) else {
-            return self.solver.follow(rows, tol);
-        };
-        let mut buffer = RowBuffer::default();
-        let score = |&row: &u32| {
-            let mut sum = *shift;
-            vectors.matrix.row(row as usize, &mut buffer).for_each(|column, x| {
-                sum += weights
-                    .binary_search_by_key(&(column as u32), |weight| weight.0)
-                    .map_or(0.0, |at| weights[at].1 * x);
-            });
-            sum
-        };
-        Ok(rows.iter().map(score).collect())
+        let updates = updates + found.report.iterations;
+        Ok((Solution { updates, gap, stop, ..solution }, Some(found.hyperplane)))
     }
 }

@@ -2,30 +2,37 @@
 
 use std::sync::OnceLock;
 
-use super::machine::{Machine, Weights};
-use super::{Options, TrainingSet};
+use oxsvm_plugin::RowBuffer;
+use oxsvm_simd::headroom::Headroom;
+
+use super::machine::Machine;
+pub use super::machine::Paused;
+use super::model::PairModels;
+use super::{Coefficients, Options, TrainingSet};
 use crate::formulation::{Formulation, Reading};
-use crate::linear::Data;
+use crate::kernel::Gram;
+use crate::linear::{Data, Hyperplane};
 use crate::probability::Sigmoid;
 use crate::run::{Run, Stop};
-use crate::smo::{Settings, Solver, State, Workspace};
+use crate::smo::{Settings, Solver, Workspace};
 use crate::source::{SMALL, Source};
 use crate::{Error, Result};
 
-/// Folds for Platt scaling.
-pub const FOLDS: usize = 5;
+/// What the solver holds for each sample, at most.
+const SAMPLE_BYTES: usize = 400;
+/// A linear kernel's pair keeps its weights if its support vectors' scores could be off by more.
+const MOST_EXPANSION_ERROR: f64 = 1e-9;
 
 /// What all the pairs of a call have in common.
 #[derive(Clone, Copy)]
 pub struct Shared<'a, 'k> {
     pub options: &'a Options,
-    pub source: &'a Source<'k>,
-    pub data: &'a OnceLock<Result<Data<'k>, ()>>,
+    pub gram: &'a Gram<'k>,
+    /// `None` if the time ran out before it was ready.
+    pub source: Option<&'a Source<'k>>,
+    pub data: &'a OnceLock<Option<Data<'k>>>,
     pub run: &'a Run<'a>,
 }
-
-/// Where a pair's last solve ended.
-pub struct Paused(State, Option<Weights>);
 
 pub struct Pair<'a> {
     pub set: &'a TrainingSet<'a>,
@@ -38,8 +45,8 @@ pub struct PairModel {
     /// The sample and coefficient of each support vector, the first class's first.
     pub terms: Vec<(u32, f64)>,
     pub intercept: f64,
-    /// The nonzero weights by column, for the linear kernel.
-    pub weights: Option<Vec<(u32, f64)>>,
+    /// For the linear kernel, if it is wanted or the terms cannot stand for it.
+    pub hyperplane: Option<Hyperplane>,
     pub margin: f64,
     pub updates: u64,
     pub gap: f64,
@@ -48,18 +55,25 @@ pub struct PairModel {
     pub held_out: Vec<f64>,
 }
 
-impl PairModel {
-    fn without_margin(machine: &Machine, updates: u64, held_out: usize) -> Self {
-        Self {
-            weights: machine.source.linear().map(|_| vec![]),
-            updates,
-            held_out: vec![0.0; held_out],
-            ..Self::default()
-        }
-    }
-}
-
 impl Pair<'_> {
+    /// Its place among the set's pairs.
+    fn index(&self) -> usize {
+        let (i, j) = self.classes;
+        (i * (2 * self.set.classes.len() - i - 1) / 2 + j).saturating_sub(i + 1)
+    }
+
+    /// The `start`'s coefficient for each member.
+    fn coefficients(&self, start: &Coefficients) -> Vec<f64> {
+        let [first, second] = [self.classes.0, self.classes.1].map(|class| self.set.classes[class]);
+        let mut beta = vec![0.0; self.len()];
+        for (index, value) in start.terms(self.classes) {
+            let find = |class: &[u32]| class.binary_search(&start.support[index]).ok();
+            if let Some(member) = find(first).or_else(|| Some(first.len() + find(second)?)) {
+                beta[member] = value;
+            }
+        }
+        beta
+    }
     pub fn len(&self) -> usize {
         let (first, second) = self.classes;
         self.set.classes[first].len()
@@ -106,42 +120,78 @@ impl Pair<'_> {
         Ok(solver.state.terms(&few).len() as f64 / few.len() as f64)
     }
 
-    /// A model for each of `path`. `index` seeds the folds of Platt scaling.
+    /// Adds a model for each of `path` to `models`.
     pub fn solve(
         &self,
         shared: &Shared,
-        (index, path): (u64, &[Formulation]),
+        path: &[Formulation],
         paused: Option<Paused>,
         workspace: &mut Workspace,
-    ) -> Result<(Vec<PairModel>, Paused)> {
-        let Shared { options, source, data, run } = *shared;
-        let (samples, targets, weights) = self.members(path[0].classifies());
-        let settings = Settings {
-            tol: options.tol,
-            shrinking: options.shrinking,
-            max_updates: options.max_updates,
+        models: &mut [PairModels],
+    ) -> Result<Option<Paused>> {
+        let Shared { options, source, data, run, .. } = *shared;
+        let (Some(source), Some(())) = (source, run.in_time(run.check())?) else {
+            return self.leave_unsolved(shared, path[0], models).map(|()| None);
         };
+        let _headroom = Headroom::claim(SAMPLE_BYTES * self.len());
+        let (samples, targets, weights) = self.members(path[0].classifies());
         let (solver, targets) = (Solver::new(&samples, source, workspace, run), &targets[..]);
         let mut machine =
-            Machine { solver, samples: &samples, targets, source, data, run, weights: None };
-        if let Some(Paused(state, weights)) = paused {
-            (machine.solver.state, machine.weights) = (state, weights);
-        } else if let Some(start) = &self.set.start {
-            machine.solver.seed(start.of_pair(self.classes, &samples, self.set.weights.len()))?;
-        }
-        let solve_one = |&formulation: &Formulation| {
-            let mut model = self.model(&mut machine, formulation, &weights, &settings)?;
-            if let Some(seed) = options.calibration_seed {
-                let folds = assign_folds(targets, seed.wrapping_add(index << 32));
-                let (scores, stop) =
-                    cross_validate(&mut machine, formulation, &weights, &folds, &settings)?;
-                let sigmoid = Sigmoid::fit(&scores, targets, &self.frequencies(&weights));
-                (model.sigmoid, model.stop) = (Some(sigmoid), model.stop.max(stop));
+            Machine { solver, samples: &samples, targets, source, data, run, primal: false };
+        let mut start = self.set.start.as_ref().filter(|_| paused.is_none());
+        paused.into_iter().for_each(|paused| machine.resume(paused));
+        for (step, &formulation) in path.iter().enumerate() {
+            let seeded = start.take().map_or(Ok(()), |s| machine.solver.seed(self.coefficients(s)));
+            let model =
+                seeded.and_then(|()| self.model(&mut machine, formulation, &weights, options));
+            let Some(model) = run.in_time(model)? else {
+                return self
+                    .leave_unsolved(shared, formulation, &mut models[step..])
+                    .map(|()| None);
+            };
+            // Only a unique optimum is the same from every start.
+            if model.stop != Stop::Converged || !options.convex {
+                machine.solver.reset();
+                machine.primal = false;
             }
-            Ok(model)
-        };
-        let models = path.iter().map(solve_one).collect::<Result<_>>()?;
-        Ok((models, Paused(machine.solver.state, machine.weights)))
+            models[step].push(model);
+        }
+        Ok(Some(Paused(machine.solver.state, machine.primal)))
+    }
+
+    /// Gives a pair that the time limit left no room for its starting model, or one that scores 0.
+    fn leave_unsolved(
+        &self,
+        shared: &Shared,
+        formulation: Formulation,
+        models: &mut [PairModels],
+    ) -> Result<()> {
+        for models in models {
+            let mut model = PairModel {
+                margin: f64::NAN,
+                gap: f64::INFINITY,
+                stop: Stop::OutOfTime,
+                sigmoid: self.set.calibration.as_ref().map(|_| Sigmoid::default()),
+                ..self.blank(shared.gram.linear().is_some() && shared.options.all_weights)
+            };
+            if let Some(start) = &self.set.start {
+                let members = self.members(formulation.classifies()).0.into_iter();
+                model.terms =
+                    members.zip(self.coefficients(start)).filter(|t| t.1 != 0.0).collect();
+                (model.intercept, model.hyperplane) = (start.intercepts[self.index()], None);
+            }
+            models.push(model);
+        }
+        Ok(())
+    }
+
+    fn blank(&self, weighted: bool) -> PairModel {
+        let held_out = vec![0.0; self.set.held_out.len()];
+        PairModel {
+            held_out,
+            hyperplane: weighted.then(Hyperplane::default),
+            ..PairModel::default()
+        }
     }
 
     fn model(
@@ -149,90 +199,57 @@ impl Pair<'_> {
         machine: &mut Machine,
         formulation: Formulation,
         weights: &[f64],
-        settings: &Settings,
+        options: &Options,
     ) -> Result<PairModel> {
-        let solution = machine.solve(formulation, weights, settings)?;
-        let Reading { scale, intercept } = formulation.read(&solution);
-        if scale == 0.0 {
-            return Ok(PairModel::without_margin(
-                machine,
-                solution.updates,
-                self.set.held_out.len(),
-            ));
-        }
-        let state = &machine.solver.state;
-        let mut terms = state.terms(machine.samples);
-        terms.iter_mut().for_each(|term| term.1 *= scale);
-        let linear = match (&machine.weights, machine.source.linear()) {
-            (None, Some(vectors)) => Some(vectors.collapse(&terms)?),
-            (known, _) => known.clone(),
+        let Options { tol, shrinking, max_updates, all_weights, .. } = *options;
+        let settings = Settings { tol, shrinking, max_updates };
+        let (solution, solved_for) = machine.solve(formulation, weights, &settings)?;
+        let (Reading { scale, intercept }, vectors) =
+            (formulation.read(&solution), machine.source.linear());
+        let scores = |state: &crate::smo::State| {
+            Vec::from_iter(state.product.iter().map(|product| scale * product + intercept))
         };
-        let square: f64 = match &linear {
-            Some((weights, _)) => weights.iter().map(|weight| weight.1 * weight.1).sum(),
-            None => state
-                .beta
-                .iter()
-                .zip(&state.product)
-                .map(|(beta, product)| scale * beta * scale * product)
-                .sum(),
-        };
-        let held_out = machine.evaluate(self.set.held_out, settings.tol / scale.abs())?;
-        let (weights, shift) = linear.unzip();
-        if !(intercept + shift.unwrap_or(0.0) + terms.iter().map(|term| term.1).sum::<f64>())
-            .is_finite()
-        {
-            return Err(Error::Overflow);
+        let mut model =
+            PairModel { updates: solution.updates, ..self.blank(vectors.is_some() && all_weights) };
+        if scale != 0.0 {
+            let held_out = match solved_for.as_ref().zip(vectors) {
+                Some((hyperplane, vectors)) => {
+                    let mut buffer = RowBuffer::default();
+                    let at =
+                        |&row: &u32| hyperplane.at(vectors.matrix.row(row as usize, &mut buffer));
+                    self.set.held_out.iter().map(at).collect()
+                }
+                None if self.set.held_out.is_empty() => vec![],
+                None => machine.solver.follow(self.set.held_out, tol / scale.abs())?,
+            };
+            model.held_out = held_out.into_iter().map(|sum| scale * sum + intercept).collect();
+            let state = &machine.solver.state;
+            model.terms = state.terms(machine.samples);
+            model.terms.iter_mut().for_each(|term| term.1 *= scale);
+            let pairs = state.beta.iter().zip(&state.product);
+            let mut square: f64 = pairs.map(|(beta, sum)| scale * beta * scale * sum).sum();
+            (model.intercept, model.gap, model.stop) = (intercept, solution.gap, solution.stop);
+            if let Some(vectors) = vectors {
+                let keep = all_weights
+                    || solved_for.is_some()
+                    || vectors.expansion_error(&model.terms) > MOST_EXPANSION_ERROR;
+                let hyperplane = solved_for.map_or_else(|| vectors.collapse(&model.terms), Ok)?;
+                square = hyperplane.weights.iter().map(|weight| weight * weight).sum();
+                model.intercept += hyperplane.shift;
+                model.hyperplane = keep.then_some(hyperplane);
+            }
+            model.margin = if square < 0.0 { f64::INFINITY } else { square.abs().sqrt().recip() };
+            if !(model.intercept + model.terms.iter().map(|term| term.1).sum::<f64>()).is_finite() {
+                return Err(Error::Overflow);
+            }
         }
-        Ok(PairModel {
-            terms,
-            intercept: intercept + shift.unwrap_or(0.0),
-            weights,
-            margin: 1.0 / square.max(0.0).sqrt(),
-            updates: solution.updates,
-            gap: solution.gap,
-            stop: solution.stop,
-            sigmoid: None,
-            held_out: held_out.into_iter().map(|product| scale * product + intercept).collect(),
-        })
+        if let Some(calibration) = &self.set.calibration {
+            let members =
+                (&scores(&machine.solver.state)[..], weights, &self.frequencies(weights)[..]);
+            let (sigmoid, stop) =
+                calibration.fit(machine, (formulation, &settings), members, self.index() as u64)?;
+            (model.sigmoid, model.stop) = (Some(sigmoid), model.stop.max(stop));
+        }
+        Ok(model)
     }
-}
-
-/// Deals each class's samples to the folds in random order.
-fn assign_folds(signs: &[f64], seed: u64) -> Vec<usize> {
-    let mut folds: Vec<usize> = (0..signs.len()).map(|i| i % FOLDS).collect();
-    let (first, second) = folds.split_at_mut(signs.partition_point(|&sign| sign > 0.0));
-    let mut random = fastrand::Rng::with_seed(seed);
-    random.shuffle(first);
-    random.shuffle(second);
-    folds
-}
-
-/// Each sample's score from the model of the other folds, and `OutOfTime` if that cut a fold short.
-///
-/// A fold is the full problem with its held-out variables pinned to zero. It starts from the full
-/// solution, and its held-out scores fall out of the slopes.
-fn cross_validate(
-    machine: &mut Machine,
-    formulation: Formulation,
-    weights: &[f64],
-    folds: &[usize],
-    settings: &Settings,
-) -> Result<(Vec<f64>, Stop)> {
-    let signs = machine.targets;
-    let (full, mut scores, mut stop) =
-        (machine.solver.state.clone(), vec![0.0; signs.len()], Stop::Converged);
-    for fold in 0..FOLDS.min(signs.len()) {
-        let weights: Vec<f64> =
-            weights.iter().zip(folds).map(|(&w, &f)| if f == fold { 0.0 } else { w }).collect();
-        let solution = machine.solve(formulation, &weights, settings)?;
-        let Reading { scale, intercept } = formulation.read(&solution);
-        for i in (0..signs.len()).filter(|&i| folds[i] == fold) {
-            scores[i] = scale * machine.solver.state.product[i] + intercept;
-        }
-        if solution.stop == Stop::OutOfTime {
-            stop = Stop::OutOfTime;
-        }
-        machine.solver.state = full.clone();
-    }
-    Ok((scores, stop))
 }

@@ -7,7 +7,7 @@ use oxsvm_simd::{Aligned, Panels, Real, TILE_ROWS};
 use super::formula::PADDING;
 use super::frame::{Frame, Rows};
 use super::{Sink, Tile, Vectors, spans};
-use crate::{Error, Result};
+use crate::Result;
 
 /// Narrow rows come few at a time, so that the tile stays in the first-level cache. Wide ones come
 /// many at a time, so that each panel fetched from further out does more work.
@@ -30,8 +30,7 @@ pub(super) struct Columns<T> {
 impl<T: Real> Columns<T> {
     pub fn new(frame: Arc<Frame>, source: &Vectors, samples: &[u32]) -> Result<Self> {
         let count = samples.len();
-        let mut panels =
-            Panels::zeroed(count, frame.width).ok_or(Error::Memory("packed samples"))?;
+        let mut panels = Panels::zeroed(count, frame.width);
         let (mut norms, mut scratch) = (Aligned::zeroed(count + PADDING), Rows::default());
         for span in spans(count, 32) {
             let fetched = source.fetch(&frame, &samples[span.clone()], &mut scratch)?;

@@ -54,6 +54,15 @@ pub(super) fn sweep_plugin<T: Real>(
     Ok(())
 }
 
+/// A function has no diagonal of its own, so small square blocks give it.
+pub(super) fn function_diagonal(function: &BlockFunction, samples: &[u32]) -> Result<Vec<f64>> {
+    let mut diagonal = Vec::with_capacity(samples.len());
+    for samples in samples.chunks(16) {
+        diagonal.extend(function(samples, samples)?.into_iter().step_by(samples.len() + 1));
+    }
+    Ok(diagonal)
+}
+
 pub(super) fn sweep_function<T: Real>(
     function: &BlockFunction,
     rows: &[u32],

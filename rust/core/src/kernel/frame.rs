@@ -4,11 +4,11 @@
 //! tile, and the same values give the same bits from any storage.
 
 use oxsvm_plugin::{Matrix, Row, RowBuffer};
+use oxsvm_simd::headroom::zeros;
 use oxsvm_simd::{Aligned, LARGEST_SET, Real, SparseRows, dot, vectorized};
 
 use super::Formula;
 use crate::Result;
-use crate::error::aligned;
 use crate::run::for_each;
 
 /// The sparse tile spends about this many times as long on an entry as the dense one.
@@ -115,7 +115,7 @@ impl Frame {
         let candidates: Vec<u32> = (0..self.width as u32).filter(mostly_set).collect();
         counts.fill(u32::MAX);
         (0..).zip(&candidates).for_each(|(slot, &column)| counts[column as usize] = slot);
-        let mut values = vec![0.0; candidates.len() * sample.len()];
+        let mut values = zeros::<f64>(candidates.len() * sample.len());
         visit_sample(self, &mut |i, column, x| {
             if counts[column] != u32::MAX {
                 values[counts[column] as usize * sample.len() + i] = x;
@@ -149,7 +149,7 @@ impl Frame {
         }
         let width = self.width;
         if out.dense.len() < rows.len() * width {
-            out.dense = aligned(rows.len(), width, "a packed copy of the data")?;
+            out.dense = Aligned::zeroed(rows.len() * width);
         }
         out.width = width;
         out.norms.resize(rows.len(), T::default());
@@ -202,8 +202,7 @@ impl Frame {
                 },
             );
             let start = out.values.len();
-            out.features.extend_from_slice(&indices[..count]);
-            out.values.extend(values[..count].iter().map(|x| T::of(x * scale)));
+            out.push_row(&indices[..count], values[..count].iter().map(|x| T::of(x * scale)));
             let square: f64 = out.values[start..].iter().map(|x| x.wide() * x.wide()).sum();
             norms.push(T::of(-0.5 * (square + unseen * scale * scale)));
             // The centre is then 0 or the indicator, so a product of two entries is always its
@@ -211,7 +210,6 @@ impl Frame {
             sets.extend(self.indicator.map(|only| {
                 row.values.iter().fold(true, |all, &x| all & ((x == 0.0) | (x == only)))
             }));
-            out.end_row();
         }
     }
 

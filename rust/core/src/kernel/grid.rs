@@ -8,9 +8,8 @@ use oxsvm_simd::{Aligned, IntegerPanels, Real, vectorized};
 
 use super::frame::Frame;
 use super::{Formula, Sink, Tile, Vectors, dense, spans};
-use crate::error::{aligned, zeros};
+use crate::Result;
 use crate::run::map;
-use crate::{Error, Result};
 
 /// Narrower rows gain too little to pay for converting the results.
 const NARROWEST: usize = 96;
@@ -59,7 +58,7 @@ impl Grid {
     fn convert(&mut self, frame: &Frame, matrix: &Matrix, rows: &[u32]) -> Result<()> {
         let (depth, inverse) = (frame.width.div_ceil(2), 1.0 / self.step);
         if self.words.len() < rows.len() * depth {
-            self.words = aligned(rows.len(), depth, "a packed copy of the data")?;
+            self.words = Aligned::zeroed(rows.len() * depth);
         }
         let parts = map(
             (rows.len() * depth) as f64,
@@ -122,22 +121,21 @@ pub(super) struct Columns<T> {
     panels: IntegerPanels,
     squares: Vec<i32>,
     /// The same samples, for new rows that are off the grid.
-    floats: OnceLock<Option<dense::Columns<T>>>,
+    floats: OnceLock<dense::Columns<T>>,
 }
 
 impl<T: Real> Columns<T> {
     pub fn new(frame: Arc<Frame>, grid: &Grid, samples: &[u32]) -> Result<Self> {
         let rows: Vec<&[i32]> = samples.iter().map(|&sample| grid.row(sample as usize)).collect();
-        let panels =
-            IntegerPanels::new(&rows, grid.depth).ok_or(Error::Memory("packed samples"))?;
+        let panels = IntegerPanels::new(&rows, grid.depth);
         let squares = samples.iter().map(|&sample| grid.squares[sample as usize]).collect();
         Ok(Self { frame, step: grid.step, panels, squares, floats: OnceLock::new() })
     }
 
-    fn floats(&self) -> Result<&dense::Columns<T>> {
+    fn floats(&self) -> &dense::Columns<T> {
         let (count, width) = (self.squares.len(), self.frame.width);
         let unpack = || {
-            let mut values: Vec<f64> = zeros(count, width, "packed samples")?;
+            let mut values: Vec<f64> = oxsvm_simd::headroom::zeros(count * width);
             for (index, line) in values.chunks_mut(width).enumerate() {
                 let steps = self.panels.get(index).flat_map(bytemuck::cast::<i32, [i16; 2]>);
                 line.iter_mut()
@@ -148,7 +146,7 @@ impl<T: Real> Columns<T> {
             dense::Columns::new(self.frame.clone(), &source, &Vec::from_iter(0..count as u32))
         };
         // Nothing in here may wait for other tasks: they could be waiting for this cell.
-        self.floats.get_or_init(|| unpack().ok()).as_ref().ok_or(Error::Memory("packed samples"))
+        self.floats.get_or_init(|| unpack().expect("packing cannot fail"))
     }
 
     /// `own` is the grid of `source`, if it is the set that these columns came from.
@@ -176,9 +174,7 @@ impl<T: Real> Columns<T> {
             for run in places.chunk_by(|&a, &b| (grid.squares[a] < 0) == (grid.squares[b] < 0)) {
                 let sink: Sink<T> = &mut |tile| sink(tile.lowered(first));
                 match grid.squares[run[0]] {
-                    ..0 => {
-                        self.floats()?.sweep(source, &rows[first..][..run.len()], false, sink)?
-                    }
+                    ..0 => self.floats().sweep(source, &rows[first..][..run.len()], false, sink)?,
                     _ => self.sweep_run(grid, run, &mut buffers, sink)?,
                 }
                 first += run.len();

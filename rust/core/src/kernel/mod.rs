@@ -39,6 +39,22 @@ pub enum Operator {
     Product,
 }
 
+impl Operator {
+    #[inline(always)]
+    fn apply<T: Real>(self, values: &mut [T], others: &[T]) {
+        let pairs = values.iter_mut().zip(others);
+        match self {
+            Self::Sum => pairs.for_each(|(value, &other)| *value += other),
+            Self::Product => pairs.for_each(|(value, &other)| *value *= other),
+        }
+    }
+
+    pub(crate) fn join(self, mut values: Vec<f64>, others: &[f64]) -> Vec<f64> {
+        self.apply(&mut values, others);
+        values
+    }
+}
+
 /// A kernel together with the samples that its rows stand for.
 #[expect(clippy::large_enum_variant, reason = "a call has a few, and most are the large one")]
 pub enum Gram<'a> {
@@ -207,7 +223,12 @@ impl Gram<'_> {
             Self::Lookup(lookup) => {
                 Ok(samples.iter().map(|&sample| lookup.diagonal(sample)).collect())
             }
-            _ => unreachable!("other kernels are tabulated before rows are fetched one by one"),
+            Self::Plugin(data) => Ok(data.diagonal(samples)?),
+            Self::Function(function) => external::function_diagonal(function, samples),
+            Self::Constant(value) => Ok(vec![*value; samples.len()]),
+            Self::Combined(operator, parts) => {
+                Ok(operator.join(parts[0].diagonal(samples)?, &parts[1].diagonal(samples)?))
+            }
         }
     }
 
@@ -235,12 +256,8 @@ fn sweep_combined<T: Real>(
             parts[0].write(rows, first, &mut values, stride)?;
             parts[1].sweep(rows, second, &mut |tile| {
                 for row in tile.rows.clone() {
-                    let pairs =
-                        values[row * stride + tile.columns.start..].iter_mut().zip(tile.line(row));
-                    match operator {
-                        Operator::Sum => pairs.for_each(|(value, &other)| *value += other),
-                        Operator::Product => pairs.for_each(|(value, &other)| *value *= other),
-                    }
+                    operator
+                        .apply(&mut values[row * stride + tile.columns.start..], tile.line(row));
                 }
                 Ok(())
             })?;

@@ -11,8 +11,8 @@ use oxsvm_simd::{
 use super::formula::PADDING;
 use super::frame::{Frame, Rows};
 use super::{Sink, Tile, Vectors, spans};
+use crate::Result;
 use crate::run::map;
-use crate::{Error, Result};
 
 /// Rows in an indexed tile: few, to stay in the first-level cache.
 const INDEX_HEIGHT: usize = 8;
@@ -36,9 +36,7 @@ impl<T: Real> Columns<T> {
             let fetched = source.fetch::<T>(&frame, samples, &mut scratch)?;
             for place in (0..samples.len()).map(|i| fetched.place(i)) {
                 let (features, values) = fetched.rows.sparse.get(place);
-                rows.sparse.features.extend_from_slice(features);
-                rows.sparse.values.extend_from_slice(values);
-                rows.sparse.end_row();
+                rows.sparse.push_row(features, values.iter().copied());
                 are_sets &=
                     fetched.rows.sets.get(place) == Some(&true) && features.len() <= LARGEST_SET;
                 rows.norms.push(fetched.rows.norms[place]);
@@ -51,10 +49,8 @@ impl<T: Real> Columns<T> {
         } else {
             0
         };
-        let index = |span: Range<usize>| {
-            Postings::new(span.map(|j| rows.sparse.get(j)), frame.width)
-                .ok_or(Error::Memory("packed samples"))
-        };
+        let index =
+            |span: Range<usize>| Ok(Postings::new(span.map(|j| rows.sparse.get(j)), frame.width));
         let cycles = INDEXING_CYCLES * entries as f64;
         let indexes = map(cycles, spans(indexed, INDEX_SPAN), index)?;
         Ok(Self { frame, rows, are_sets, indexes })

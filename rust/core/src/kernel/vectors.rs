@@ -3,13 +3,14 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use oxsvm_plugin::Matrix;
-use oxsvm_simd::{Real, vectorized};
+use oxsvm_plugin::{Matrix, RowBuffer};
+use oxsvm_simd::{Real, dot, vectorized};
 
 use super::frame::{Frame, Rows};
 use super::grid::{self, Grid};
 use super::{Formula, Packed, dense, sparse};
 use crate::Result;
+use crate::linear::Hyperplane;
 use crate::linear::rows::{add_row, dot_row};
 use crate::run::{Run, for_each};
 
@@ -216,13 +217,25 @@ impl<'a> Vectors<'a> {
         })
     }
 
-    /// The nonzero weights, by original column, of the linear function with these `terms`, and
-    /// what centring added to its values.
-    pub(crate) fn collapse(&self, terms: &[(u32, f64)]) -> Result<(Vec<(u32, f64)>, f64)> {
+    /// The linear function with these `terms`.
+    pub(crate) fn collapse(&self, terms: &[(u32, f64)]) -> Result<Hyperplane> {
         let (frame, weights) = (self.frame(), self.combine(terms)?);
         let shift = -weights.iter().zip(frame.centre()).map(|(w, c)| w * c).sum::<f64>();
         let original = |j: usize| frame.kept.as_ref().map_or(j as u32, |kept| kept[j]);
         let nonzero = weights.into_iter().enumerate().filter(|&(_, w)| w != 0.0);
-        Ok((nonzero.map(|(j, w)| (original(j), w)).collect(), shift))
+        let (columns, weights) = nonzero.map(|(j, w)| (original(j), w)).unzip();
+        Ok(Hyperplane { columns, weights, shift })
+    }
+
+    /// A bound on the rounding error of the sum over `terms` of dot products with a like sample,
+    /// if no centre is taken from them first.
+    pub(crate) fn expansion_error(&self, terms: &[(u32, f64)]) -> f64 {
+        let (mut buffer, mut total, mut longest) = (RowBuffer::default(), 0.0, 0.0f64);
+        vectorized!(|simd| for &(sample, factor) in terms {
+            let values = self.matrix.row(sample as usize, &mut buffer).values;
+            let length = dot(simd, values, values).sqrt();
+            (total, longest) = (total + factor.abs() * length, longest.max(length));
+        });
+        f64::EPSILON * total * longest
     }
 }

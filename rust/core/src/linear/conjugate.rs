@@ -119,9 +119,7 @@ impl System<'_> {
         let mut renumbered = Vec::with_capacity(bends.len());
         for (row, bends) in (0..).zip(order) {
             let entries = design.row(bends[0].row as usize, &mut buffer);
-            copy.features.extend_from_slice(entries.indices.unwrap_or_default());
-            copy.values.extend_from_slice(entries.values);
-            copy.end_row();
+            copy.push_row(entries.indices.unwrap_or_default(), entries.values.iter().copied());
             renumbered.extend(bends.iter().map(|&bend| Bend { row, ..bend }));
         }
         let rows = Vec::from_iter(0..copy.count() as u32);

@@ -94,7 +94,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         let free = design.intercept_penalty() == 0.0;
         let typical = (squares.iter().sum::<f64>() / squares.len() as f64).max(1e-12);
         Ok(Self {
-            weights: Lanes::zeroed(design.width(), loss.outputs)?,
+            weights: Lanes::zeroed(design.width(), loss.outputs),
             intercepts: vec![if free { loss.location().0 } else { 0.0 }; loss.outputs],
             sums: vec![0.0; loss.outputs],
             duals: vec![0.0; loss.costs.len()],
@@ -110,6 +110,21 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         let size = if let Shape::Simplex { .. } = self.loss.shape { self.loss.outputs } else { 1 };
         let mut reports =
             vec![Report { gap: f64::INFINITY, ..Report::default() }; self.loss.outputs / size];
+        // A problem keeps this until it stops for another reason.
+        reports.iter_mut().for_each(|report| report.stop = Stop::OutOfTime);
+        run.in_time(self.iterate(&mut reports, rival, limits, run))?;
+        let point = |(problem, report)| self.point(problem * size..(problem + 1) * size, report);
+        Ok(reports.into_iter().enumerate().map(point).collect())
+    }
+
+    fn iterate(
+        &mut self,
+        reports: &mut [Report],
+        rival: f64,
+        limits: Limits,
+        run: &Run,
+    ) -> Result<()> {
+        let size = self.loss.outputs / reports.len();
         let (mut running, mut random) = (vec![true; reports.len()], fastrand::Rng::with_seed(0));
         let (mut order, mut epochs) = (Vec::from_iter(0..self.design.len() as u32), 0);
         // Each problem's absolute gap at an earlier look, and the epochs of work since.
@@ -163,11 +178,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
                     .for_each(|(k, resting)| *resting |= !running[k / size]);
             }
         }
-        Ok(reports
-            .into_iter()
-            .enumerate()
-            .map(|(problem, report)| self.point(problem * size..(problem + 1) * size, report))
-            .collect())
+        Ok(())
     }
 
     fn point(&self, outputs: std::ops::Range<usize>, report: Report) -> Point {

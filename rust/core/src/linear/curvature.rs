@@ -74,7 +74,8 @@ fn coupled(
 ) -> Result<Vec<f64>> {
     let side = system.design.width() + 1;
     let size = side * system.outputs;
-    let (mut sums, mut rows_of) = (vec![0.0; size * size], vec![Vec::new(); system.outputs]);
+    let (mut sums, mut rows_of) =
+        (oxsvm_simd::headroom::zeros(size * size), vec![Vec::new(); system.outputs]);
     for row in by_row(bends) {
         row.iter()
             .enumerate()

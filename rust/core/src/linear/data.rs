@@ -3,19 +3,21 @@
 //! Columns that share a huge offset are nearly parallel to each other and to the intercept, which
 //! costs a solver most of its digits. A free intercept absorbs their centre. Otherwise a
 //! reflection, which leaves the L2 penalty unchanged, turns their centre onto one axis, and all
-//! that remains is a badly scaled column.
+//! that remains is a badly scaled column. The L1 penalty has [its own way](super::l1_offsets).
 
 use oxsvm_plugin::{Layout, Matrix, RowBuffer};
 use oxsvm_simd::SparseRows;
+use oxsvm_simd::headroom::zeros;
 
 use super::rows::as_matrix;
 use super::{Design, Intercept};
 use crate::Result;
-use crate::error::zeros;
 use crate::run::Run;
 
 /// A column is offset if its values differ by less than this share of their size.
 const OFFSET: f64 = 1e-3;
+/// The same for the L1 penalty, whose coordinate descent suffers sooner from parallel columns.
+const L1_OFFSET: f64 = 0.05;
 /// Dense storage with a smaller share of nonzeros is worth compressing.
 const SPARSE: f64 = 0.15;
 const SAMPLE_ROWS: usize = 31;
@@ -32,10 +34,19 @@ struct Copy {
     rows: Rows,
     plain: Vec<u32>,
     offset: Vec<u32>,
-    /// The offset columns' centre; if reflected, a penalised intercept's value follows.
+    /// The offset columns' centre. A penalised intercept's value follows.
     centre: Vec<f64>,
     /// The unit normal of the mirror, and where the centre lands on the first offset axis.
     reflection: Option<(Vec<f64>, f64)>,
+    /// Whether a last row stands for the origin.
+    has_origin: bool,
+}
+
+/// The row at the uncentred origin, and the centre of the last columns.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    pub row: u32,
+    pub centre: &'a [f64],
 }
 
 enum Rows {
@@ -47,8 +58,7 @@ impl<'a> Data<'a> {
     /// `round` says that the penalty is L2, which a reflection preserves.
     pub fn new(matrix: Matrix<'a>, intercept: Intercept, round: bool, run: &Run) -> Result<Self> {
         let free = intercept == Intercept::Scaled(f64::INFINITY);
-        let (mut offsets, density) = survey(&matrix);
-        offsets.retain(|_| free || round);
+        let (offsets, density) = survey(&matrix, if round { OFFSET } else { L1_OFFSET });
         let compress = density < SPARSE && matrix.columns >= 32;
         let used = matrix.few_used_columns();
         let misfit =
@@ -59,35 +69,41 @@ impl<'a> Data<'a> {
         let (offset, mut centre): (Vec<u32>, Vec<f64>) = offsets.into_iter().unzip();
         let mut plain = used.unwrap_or_else(|| (0..matrix.columns as u32).collect());
         plain.retain(|column| offset.binary_search(column).is_err());
-        let reflection = (!free && !offset.is_empty()).then(|| {
-            if let Intercept::Scaled(value) = intercept {
-                centre.push(value);
-            }
-            mirror_for(&centre)
-        });
+        let tied = !free && !offset.is_empty();
+        if let (true, Intercept::Scaled(value)) = (tied, intercept) {
+            centre.push(value);
+        }
+        let (reflection, has_origin) =
+            ((tied && round).then(|| mirror_for(&centre)), tied && !round);
+        let count = matrix.rows + usize::from(has_origin);
         let rows = match compress || matrix.is_sparse() {
             true => Rows::Sparse(SparseRows::default()),
-            false => {
-                Rows::Dense(zeros(matrix.rows, plain.len() + centre.len(), "a copy of the data")?)
-            }
+            false => Rows::Dense(zeros(count * (plain.len() + centre.len()))),
         };
-        let mut copy = Copy { rows, plain, offset, centre, reflection };
+        let mut copy = Copy { rows, plain, offset, centre, reflection, has_origin };
         copy.fill(&matrix, run)?;
         Ok(Self { matrix, intercept, copy: Some(copy) })
     }
 
+    pub fn origin(&self) -> Option<Origin<'_>> {
+        let copy = self.copy.as_ref().filter(|copy| copy.has_origin)?;
+        Some(Origin { row: self.matrix.rows as u32, centre: &copy.centre })
+    }
+
     pub fn design<'b>(&'b self, rows: &'b [u32]) -> Design<'b> {
         let Some(copy) = &self.copy else { return Design::new(self.matrix, rows, self.intercept) };
-        let (count, columns) = (self.matrix.rows, copy.plain.len() + copy.centre.len());
+        let count = self.matrix.rows + usize::from(copy.has_origin);
+        let columns = copy.plain.len() + copy.centre.len();
         let matrix = match &copy.rows {
             Rows::Dense(values) => Matrix::dense(values, count, columns),
             Rows::Sparse(rows) => as_matrix(rows, columns),
         };
-        Design::new(
-            matrix,
-            rows,
-            if copy.reflection.is_some() { Intercept::None } else { self.intercept },
-        )
+        let intercept = match copy.reflection {
+            Some(_) => Intercept::None,
+            None if copy.has_origin => Intercept::Scaled(f64::INFINITY),
+            None => self.intercept,
+        };
+        Design::new(matrix, rows, intercept)
     }
 
     /// Calls `set(column, weight)` in the caller's terms, last for the intercept, which counts as
@@ -99,21 +115,29 @@ impl<'a> Data<'a> {
         let (plain, rest) = weights.split_at(copy.plain.len());
         let (mut block, mut intercept) =
             (rest[..copy.centre.len()].to_vec(), rest[copy.centre.len()]);
-        match &copy.reflection {
-            Some((normal, _)) => {
-                reflect(&mut block, normal);
-                intercept = block
-                    .iter()
-                    .zip(&copy.centre)
-                    .skip(copy.offset.len())
-                    .map(|(w, c)| w * c)
-                    .sum();
-            }
-            None => intercept -= block.iter().zip(&copy.centre).map(|(w, c)| w * c).sum::<f64>(),
+        copy.reflection.iter().for_each(|(normal, _)| reflect(&mut block, normal));
+        let terms = block.iter().zip(&copy.centre).map(|(w, c)| w * c);
+        match copy.reflection.is_some() || copy.has_origin {
+            true => intercept = terms.skip(copy.offset.len()).sum(),
+            false => intercept -= terms.sum::<f64>(),
         }
         let columns = copy.plain.iter().zip(plain).chain(copy.offset.iter().zip(&block));
         columns.for_each(|(&column, &weight)| set(column as usize, weight));
         set(self.matrix.columns, intercept);
+    }
+}
+
+impl Rows {
+    fn push(&mut self, row: usize, width: usize, entries: &[(usize, f64)]) {
+        match self {
+            Self::Dense(values) => entries.iter().for_each(|&(j, x)| values[row * width + j] = x),
+            Self::Sparse(rows) => {
+                rows.reserve(entries.len());
+                rows.features.extend(entries.iter().map(|entry| entry.0 as u32));
+                rows.values.extend(entries.iter().map(|entry| entry.1));
+                rows.end_row();
+            }
+        }
     }
 }
 
@@ -142,24 +166,21 @@ impl Copy {
                 block[0] += landing;
             }
             entries.extend((plain..).zip(block.iter().copied()));
-            match &mut self.rows {
-                Rows::Dense(values) => entries.iter().for_each(|&(j, x)| values[i * width + j] = x),
-                Rows::Sparse(rows) => {
-                    rows.features.extend(entries.iter().map(|entry| entry.0 as u32));
-                    rows.values.extend(entries.iter().map(|entry| entry.1));
-                    rows.end_row();
-                }
-            }
+            self.rows.push(i, width, &entries);
             if i % 256 == 0 {
                 run.check()?;
             }
+        }
+        if self.has_origin {
+            let entries = Vec::from_iter((plain..).zip(self.centre.iter().map(|c| -c)));
+            self.rows.push(matrix.rows, width, &entries);
         }
         Ok(())
     }
 }
 
 /// From a sample of rows: each offset column with one of its values, and the share of nonzeros.
-fn survey(matrix: &Matrix) -> (Vec<(u32, f64)>, f64) {
+fn survey(matrix: &Matrix, share: f64) -> (Vec<(u32, f64)>, f64) {
     let (count, mut buffer) = (SAMPLE_ROWS.min(matrix.rows), RowBuffer::default());
     // Each candidate's column, first value, and greatest distance from that.
     let (mut candidates, mut nonzeros): (Vec<(u32, f64, f64)>, usize) = (Vec::new(), 0);
@@ -173,7 +194,7 @@ fn survey(matrix: &Matrix) -> (Vec<(u32, f64)>, f64) {
             let position =
                 row.indices.map_or(Ok(*column as usize), |indices| indices.binary_search(column));
             *spread = spread.max((position.map_or(0.0, |at| row.values[at]) - *first).abs());
-            *spread < OFFSET * first.abs()
+            *spread < share * first.abs()
         });
     }
     // A constant of ordinary size does no harm.

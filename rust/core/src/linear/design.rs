@@ -14,7 +14,7 @@ const MOST_PARTS: usize = 8;
 
 pub struct Design<'a> {
     pub matrix: Matrix<'a>,
-    rows: &'a [u32],
+    pub rows: &'a [u32],
     pub intercept: Intercept,
 }
 

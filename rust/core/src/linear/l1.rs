@@ -16,14 +16,38 @@ use crate::run::{Run, Stop};
 /// A working set takes in this many violators, or as many as there are nonzero weights.
 const FEWEST_NEW: usize = 100;
 
-pub fn solve(design: &Design, loss: &Loss, limits: Limits, run: &Run) -> Result<Point> {
-    let (width, rows, mut point) = (design.width(), design.len(), Point::origin(design, 1)?);
+/// Goes on from `point`.
+pub fn solve(
+    design: &Design,
+    loss: &Loss,
+    point: &mut Point,
+    limits: Limits,
+    run: &Run,
+) -> Result<()> {
+    let stop = run.in_time(iterate(design, loss, point, limits, run))?;
+    point.report.stop = stop.unwrap_or(Stop::OutOfTime);
+    Ok(())
+}
+
+fn iterate(
+    design: &Design,
+    loss: &Loss,
+    point: &mut Point,
+    limits: Limits,
+    run: &Run,
+) -> Result<Stop> {
+    let (width, rows) = (design.width(), design.len());
     let penalty = |j: usize| if j < width { 1.0 } else { design.intercept_penalty() };
     let (mut scores, mut changes, mut index_of) =
         (vec![0.0; rows], vec![0.0; rows], vec![u32::MAX; width]);
     let (mut slope, mut direction, zeros) =
         (vec![0.0; width + 1], vec![0.0; width + 1], vec![0.0; rows]);
-    let (mut columns, mut ill_conditioned, mut stuck) = (Vec::<u32>::new(), false, 0);
+    let mut columns =
+        Vec::from_iter((0..width as u32).filter(|&j| point.weights[j as usize] != 0.0));
+    let (mut ill_conditioned, mut stuck) = (false, 0);
+    if point.report.iterations > 0 {
+        design.multiply(&point.weights, &mut scores, run)?;
+    }
     loop {
         loss.respond(0, &scores, &zeros, 0.0, &mut point.duals);
         slope.fill(0.0);
@@ -60,8 +84,7 @@ pub fn solve(design: &Design, loss: &Loss, limits: Limits, run: &Run) -> Result<
             .filter(|_| !untried)
             .or((stuck > 4).then_some(Stop::Stalled))
         {
-            point.report.stop = stop;
-            return Ok(point);
+            return Ok(stop);
         }
         point.report.iterations += 1;
 

@@ -5,8 +5,6 @@ use oxsvm_simd::prelude::*;
 use oxsvm_simd::{Aligned, Real, prefetch, vectorized};
 
 use super::rows::{add_row, dot_row};
-use crate::Result;
-use crate::error::aligned;
 
 /// More weights than this are too many for the near caches, and are worth prefetching.
 pub const FAR_WEIGHTS: usize = 1 << 20;
@@ -18,8 +16,8 @@ pub struct Lanes<T, const L: usize> {
 }
 
 impl<T: Real, const L: usize> Lanes<T, L> {
-    pub fn zeroed(width: usize, outputs: usize) -> Result<Self> {
-        Ok(Self { values: aligned(width, outputs.next_multiple_of(L), "the weights")?, width })
+    pub fn zeroed(width: usize, outputs: usize) -> Self {
+        Self { values: Aligned::zeroed(width * outputs.next_multiple_of(L)), width }
     }
 
     #[inline(always)]

@@ -152,6 +152,7 @@ fn by_columns(
     for bend in bends {
         let (row, scale) = (design.row(bend.row as usize, &mut buffer), (2.0 * bend.value).sqrt());
         let mut end = rows.values.len();
+        rows.reserve(row.values.len() + 1);
         rows.features.resize(end + row.values.len() + 1, 0);
         rows.values.resize(end + row.values.len() + 1, 0.0);
         row.for_each(|column, x| {
@@ -166,7 +167,7 @@ fn by_columns(
     let mut starts = vec![0; size + 2];
     rows.features.iter().for_each(|&j| starts[j as usize + 2] += 1);
     (2..starts.len()).for_each(|j| starts[j] += starts[j - 1]);
-    let mut entries = vec![(0, 0.0); rows.values.len()];
+    let mut entries = oxsvm_simd::headroom::zeros(rows.values.len());
     for row in 0..bends.len() {
         let (features, values) = rows.get(row);
         for (&j, &x) in features.iter().zip(values) {

@@ -98,9 +98,9 @@ impl Loss {
         let (count, rows) = (outputs.len(), rows.iter().map(|&row| row as usize));
         let mut entries = Vec::with_capacity(rows.len() * count);
         rows.clone().for_each(|row| entries.extend(std::iter::repeat_n(costs[row], count)));
-        let mut costs = entries;
+        let costs = entries;
         let shape = match task {
-            Task::OneVsRest { labels, first, factors, squared, .. } => {
+            Task::OneVsRest { labels, first, squared, .. } => {
                 let (mut low, mut high) =
                     (vec![f64::NEG_INFINITY; costs.len()], vec![-1.0; costs.len()]);
                 for (i, row) in rows.enumerate() {
@@ -108,7 +108,6 @@ impl Loss {
                     if outputs.contains(&k) {
                         let entry = i * count + k - outputs.start;
                         (low[entry], high[entry]) = (1.0, f64::INFINITY);
-                        costs[entry] *= factors[k];
                     }
                 }
                 Shape::Interval { low, high, squared }

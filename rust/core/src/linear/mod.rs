@@ -10,6 +10,7 @@ mod curvature;
 mod data;
 mod design;
 mod l1;
+mod l1_offsets;
 mod lanes;
 mod lasso;
 mod loss;
@@ -22,7 +23,8 @@ mod woodbury;
 pub(crate) use data::Data;
 use design::Design;
 use loss::Loss;
-use oxsvm_plugin::Matrix;
+use oxsvm_plugin::{Matrix, Row};
+use oxsvm_simd::headroom::{Headroom, zeros};
 pub use scores::{Weights, scores};
 
 use crate::run::{Run, Stop, threads};
@@ -42,12 +44,10 @@ pub enum Intercept {
 
 #[derive(Clone, Copy)]
 pub enum Task<'a> {
-    /// One output for each class from `first` on, against the rest. `factors` scale the cost of an
-    /// output's own class.
+    /// One output for each class from `first` on, against the rest.
     OneVsRest {
         labels: &'a [u32],
         first: u32,
-        factors: &'a [f64],
         squared: bool,
         l1: bool,
     },
@@ -76,6 +76,11 @@ pub struct Report {
     pub stop: Stop,
 }
 
+impl Report {
+    /// Of a problem that the time limit left unsolved.
+    const UNSOLVED: Self = Self { iterations: 0, gap: f64::INFINITY, stop: Stop::OutOfTime };
+}
+
 /// Where a solver is. Both arrays have an entry for each output in turn.
 pub(crate) struct Point {
     /// By column, and then the intercepts.
@@ -86,19 +91,19 @@ pub(crate) struct Point {
 }
 
 impl Point {
-    fn origin(design: &Design, outputs: usize) -> Result<Self> {
-        Ok(Self {
-            weights: crate::error::zeros(design.width() + 1, outputs, "the weights")?,
-            duals: crate::error::zeros(design.len(), outputs, "the dual variables")?,
+    fn origin(design: &Design, outputs: usize) -> Self {
+        Self {
+            weights: zeros((design.width() + 1) * outputs),
+            duals: zeros(design.len() * outputs),
             report: Report { gap: f64::INFINITY, ..Report::default() },
-        })
+        }
     }
 }
 
 impl Limits {
     /// Why to stop at this report, if at all.
     fn verdict(&self, report: &Report, run: &Run) -> Result<Option<Stop>> {
-        run.check()?;
+        run.in_time(run.check())?;
         run.report_gap(report.gap);
         if report.gap.is_nan() {
             return Err(Error::Invalid(
@@ -128,8 +133,10 @@ pub fn fit(
     let tiny = matrix.stored() < TINY && matrix.columns.min(matrix.rows) <= TINY.isqrt();
     let aim = Limits { tol: if tiny { limits.tol.min(TINY_TOL) } else { limits.tol }, ..limits };
     let mut report = run.execute(20.0 * (matrix.stored() * outputs) as f64, || {
-        let data =
-            Data::new(matrix, intercept, !matches!(task, Task::OneVsRest { l1: true, .. }), run)?;
+        let round = !matches!(task, Task::OneVsRest { l1: true, .. });
+        let Some(data) = run.in_time(Data::new(matrix, intercept, round, run))? else {
+            return Ok(Report::UNSOLVED);
+        };
         let design = data.design(rows);
         let (mut worst, out) = (Report::default(), std::sync::Mutex::new(out));
         let keep = |first: usize, point: Point| {
@@ -142,7 +149,7 @@ pub fn fit(
             point.report
         };
         for report in solve(
-            &design,
+            (&design, data.origin()),
             &|outputs| Loss::new(task, rows, costs, outputs),
             (task, outputs),
             aim,
@@ -163,7 +170,7 @@ pub fn fit(
 /// Chooses the solvers. Coordinate descent goes first unless Newton's method is cheap, and hands
 /// over wherever it is not closing the gap fast enough to beat it.
 fn solve(
-    design: &Design,
+    (design, origin): (&Design, Option<data::Origin>),
     loss_of: &(dyn Fn(std::ops::Range<usize>) -> Loss + Sync),
     (task, outputs): (Task, usize),
     limits: Limits,
@@ -172,11 +179,21 @@ fn solve(
 ) -> Result<Vec<Report>> {
     if let Task::OneVsRest { l1: true, .. } = task {
         return run.solve_each((outputs, 1), usize::MAX, |(), k, _| {
-            Ok(keep(k, l1::solve(design, &loss_of(k..k + 1), limits, run)?))
+            if run.in_time(run.check())?.is_none() {
+                return Ok(Report::UNSOLVED);
+            }
+            let _headroom = Headroom::claim(160 * design.len() + 96 * design.width());
+            let (loss, mut point) = (loss_of(k..k + 1), Point::origin(design, 1));
+            match origin {
+                Some(origin) => l1_offsets::solve(design, origin, loss, &mut point, limits, run)?,
+                None => l1::solve(design, &loss, &mut point, limits, run)?,
+            }
+            Ok(keep(k, point))
         });
     }
     let size = if let Task::CrammerSinger { .. } = task { outputs } else { 1 };
-    let first = loss_of(0..size);
+    let headroom = |outputs| Headroom::claim(outputs * (64 * design.len() + 16 * design.width()));
+    let first = (headroom(size), loss_of(0..size)).1;
     let rival = newton::cost(design, &first) / coordinate::epoch_cost(design, outputs, size);
     let descends = !curvature::is_explicit(design, size)
         || rival > coordinate::expected_epochs(design, &first);
@@ -189,12 +206,16 @@ fn solve(
         false => size,
     };
     let reports = run.solve_each((outputs.div_ceil(group), 1), usize::MAX, |(), index, _| {
+        if run.in_time(run.check())?.is_none() {
+            return Ok(vec![Report::UNSOLVED]);
+        }
         let range = index * group..outputs.min((index + 1) * group);
+        let _headroom = headroom(range.len());
         let points = match descends {
             true => {
                 coordinate::solve(design, &loss_of(range.clone()), outputs > 1, rival, limits, run)?
             }
-            false => vec![Point::origin(design, size)?],
+            false => vec![Point::origin(design, size)],
         };
         crate::run::map(f64::INFINITY, range.step_by(size).zip(points), |(k, point)| {
             let finished = descends && point.report.stop != Stop::Stalled;
@@ -211,14 +232,33 @@ fn solve(
     Ok(reports.concat())
 }
 
+/// A linear function on the caller's columns, from a solver that saw them centred.
+#[derive(Clone, Default)]
+pub(crate) struct Hyperplane {
+    /// The nonzero weights, by increasing column.
+    pub columns: Vec<u32>,
+    pub weights: Vec<f64>,
+    /// What to add to the solver's intercept.
+    pub shift: f64,
+}
+
+impl Hyperplane {
+    pub fn at(&self, row: Row) -> f64 {
+        let mut sum = self.shift;
+        row.for_each(|column, x| {
+            sum +=
+                self.columns.binary_search(&(column as u32)).map_or(0.0, |at| self.weights[at] * x);
+        });
+        sum
+    }
+}
+
 /// What [`solve_dual`] finds.
 pub(crate) struct DualSolution {
     pub beta: Vec<f64>,
-    /// Each row's score, less a constant.
+    /// The hyperplane's value at each row.
     pub product: Vec<f64>,
-    pub weights: Vec<(u32, f64)>,
-    /// That constant, less the intercept.
-    pub shift: f64,
+    pub hyperplane: Hyperplane,
     pub report: Report,
 }
 
@@ -241,18 +281,18 @@ pub(crate) fn solve_dual(
         (data.design(rows), Loss::new(task, &Vec::from_iter(0..rows.len() as u32), costs, 0..1));
     let limits = Limits { tol: -1.0, max_iter: 1000 };
     let (point, scores) =
-        newton::solve(&design, &loss, Point::origin(&design, 1)?, limits, Some(kkt_tol), run)?;
+        newton::solve(&design, &loss, Point::origin(&design, 1), limits, Some(kkt_tol), run)?;
     let (mut weights, intercept) = (Vec::new(), point.weights[design.width()]);
     data.restore(&point.weights, |column, weight| weights.push((column as u32, weight)));
     let shift = weights.pop().map_or(0.0, |last| last.1) - intercept;
     weights.retain(|weight| weight.1 != 0.0);
     weights.sort_by_key(|weight| weight.0);
+    let (columns, weights) = weights.into_iter().unzip();
     let beta = point.duals.iter().zip(costs).map(|(dual, cost)| dual * cost).collect();
     Ok(DualSolution {
         beta,
         product: scores.iter().map(|score| score - intercept).collect(),
-        weights,
-        shift,
+        hyperplane: Hyperplane { columns, weights, shift },
         report: point.report,
     })
 }

@@ -5,6 +5,7 @@
 //! Lagrangian method. Only rows on the smoothed part have curvature, so steps get cheaper as it
 //! goes, and dual variables land exactly on their bounds. No step depends on the columns' scale.
 
+use oxsvm_simd::headroom::Headroom;
 use oxsvm_simd::{add_scaled, dot, vectorized};
 
 use super::curvature::{Hessian, System, is_explicit};
@@ -75,10 +76,11 @@ pub fn solve(
     let ((centre, spread, size), outputs) = (loss.location(), loss.outputs);
     let warm = point.report.gap < 1.0;
     if !warm {
-        point = Point { report: point.report, ..Point::origin(design, outputs)? };
+        point = Point { report: point.report, ..Point::origin(design, outputs) };
         point.weights[design.width() * outputs] = centre * design.bias();
     }
     let entries = point.duals.len();
+    let _headroom = Headroom::claim(96 * entries + 192 * point.weights.len());
     let cycles = design.len() as f64 * design.row_cost() + 10.0 * entries as f64;
     let mut newton = Newton {
         scores: vec![0.0; entries],
@@ -97,8 +99,9 @@ pub fn solve(
         loss,
         run,
     };
-    design.multiply(&newton.point.weights, &mut newton.scores, run)?;
-    newton.point.report.stop = newton.iterate(limits, kkt_tol, (spread, size))?;
+    let scored = design.multiply(&newton.point.weights, &mut newton.scores, run);
+    let stop = scored.and_then(|()| newton.iterate(limits, kkt_tol, (spread, size)));
+    newton.point.report.stop = run.in_time(stop)?.unwrap_or(Stop::OutOfTime);
     Ok((newton.point, newton.scores))
 }
 

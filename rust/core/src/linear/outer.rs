@@ -1,12 +1,13 @@
 //! Weighted sums of the rows' outer products: the Hessian of a loss.
 
 use oxsvm_plugin::RowBuffer;
+use oxsvm_simd::headroom::zeros;
 use oxsvm_simd::{Aligned, Panels, Real, transpose, vectorized};
 
 use super::design::{Design, add_to, part_rows};
 use super::loss::Bend;
+use crate::Result;
 use crate::run::{Run, map};
-use crate::{Error, Result};
 
 /// Dense rows in one matrix product, and lines of its result at a time.
 const BLOCK: usize = 384;
@@ -36,14 +37,14 @@ pub fn outer_products(
     let size = selection.map_or(design.width(), |selection| selection.columns.len()) + 1;
     let cycles = bends.len() as f64 * outer_cost(design);
     let parts = map(cycles, bends.chunks(part_rows(bends.len(), cycles, size * size)), |bends| {
-        let (mut sums, mut scratch) = (vec![0.0; size * size], Aligned::default());
+        let (mut sums, mut scratch) = (zeros(size * size), Aligned::default());
         for bends in bends.chunks(BLOCK) {
             match design.matrix.is_sparse() {
                 true => add_sparse(design, bends, selection, size, &mut sums),
                 false if single => {
-                    add_dense::<f32>(design, bends, selection, size, &mut sums, &mut scratch)?
+                    add_dense::<f32>(design, bends, selection, size, &mut sums, &mut scratch)
                 }
-                false => add_dense::<f64>(design, bends, selection, size, &mut sums, &mut scratch)?,
+                false => add_dense::<f64>(design, bends, selection, size, &mut sums, &mut scratch),
             }
             run.check()?;
         }
@@ -53,7 +54,7 @@ pub fn outer_products(
         add_to(&mut total, &part);
         total
     });
-    Ok(total.unwrap_or_else(|| vec![0.0; size * size]))
+    Ok(total.unwrap_or_else(|| zeros(size * size)))
 }
 
 fn add_sparse(
@@ -95,7 +96,7 @@ fn add_dense<T: Real>(
     size: usize,
     sums: &mut [f64],
     scratch: &mut Aligned<f64>,
-) -> Result<()> {
+) {
     let (count, stride, mut buffer) =
         (bends.len(), size.next_multiple_of(32), RowBuffer::default());
     let scratch: &mut [T] =
@@ -113,7 +114,7 @@ fn add_dense<T: Real>(
         }
         line[size - 1] = T::of(design.bias());
     });
-    let panels = Panels::from_lines(by_row, size).ok_or(Error::Memory("the Hessian"))?;
+    let panels = Panels::from_lines(by_row, size);
     transpose((count, size), |i| &by_row[i * size..], by_column, |j| j * count);
     let factors: Vec<T> = bends.iter().map(|bend| T::of(bend.value)).collect();
     vectorized!(|_| for column in by_column.chunks_mut(count) {
@@ -132,5 +133,4 @@ fn add_dense<T: Real>(
             }
         );
     }
-    Ok(())
 }

@@ -44,9 +44,7 @@ impl<'a> Packed<'a> {
         let form = match outputs {
             _ if matrix.is_sparse() || outputs == 1 => Form::AsGiven,
             ..MANY_OUTPUTS => Form::ByOutput((0..outputs).map(column).collect()),
-            _ => Form::Panels(
-                Panels::from_lines(weights.values, outputs).ok_or(Error::Memory("the weights"))?,
-            ),
+            _ => Form::Panels(Panels::from_lines(weights.values, outputs)),
         };
         Ok(Self { weights, form })
     }

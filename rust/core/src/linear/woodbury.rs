@@ -5,6 +5,7 @@
 //! identity its inverse is P⁻¹ − P⁻¹Aᵀ(S + AP⁻¹Aᵀ)⁻¹AP⁻¹.
 
 use oxsvm_plugin::{Matrix, RowBuffer};
+use oxsvm_simd::headroom::zeros;
 use oxsvm_simd::vectorized;
 
 use super::curvature::{System, by_row};
@@ -103,13 +104,13 @@ fn contrasts(system: &System) -> Vec<Contrast> {
 /// The dot products among `rows`.
 fn products(system: &System, rows: &[u32], run: &Run) -> Result<Vec<f64>> {
     let (width, mut buffer) = (system.design.width(), RowBuffer::default());
-    let mut values = vec![0.0; rows.len() * width];
+    let mut values = zeros(rows.len() * width);
     for (&row, line) in rows.iter().zip(values.chunks_mut(width.max(1))) {
         system.design.row(row as usize, &mut buffer).for_each(|column, x| line[column] = x);
     }
     let matrix = Matrix::dense(&values, rows.len(), width);
     let gram = Gram::Vectors(Vectors::new(Formula::Linear { centred: false }, matrix));
-    let (all, mut out) = (Vec::from_iter(0..rows.len() as u32), vec![0.0; rows.len().pow(2)]);
+    let (all, mut out) = (Vec::from_iter(0..rows.len() as u32), zeros(rows.len().pow(2)));
     gram.fill(&all, &gram.columns(&all)?, &mut out, run)?;
     Ok(out)
 }

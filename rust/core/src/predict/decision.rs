@@ -1,5 +1,6 @@
 //! From a row's pair scores to what the user asked for.
 
+use crate::fit::class_pairs;
 use crate::probability::{Sigmoid, couple};
 use crate::{Error, Result};
 
@@ -7,8 +8,9 @@ use crate::{Error, Result};
 pub enum Output<'a> {
     /// The scores themselves. A positive one favours the earlier class.
     Pairs,
-    /// The class with most votes. A zero votes for the later class, and the earliest wins a tie.
-    Winner,
+    /// The class with most votes. A zero votes for the later class, and the earliest wins a tie:
+    /// by each class's rank, if those are given.
+    Winner(Option<&'a [u32]>),
     /// Each class's votes, plus a fraction that orders ties by summed score. Here a zero votes for
     /// the earlier class, as in scikit-learn.
     Votes,
@@ -20,7 +22,7 @@ impl Output<'_> {
     pub fn width(self, classes: usize) -> usize {
         match self {
             Self::Pairs => (classes * (classes - 1) / 2).max(1),
-            Self::Winner => 1,
+            Self::Winner(_) => 1,
             Self::Votes | Self::Probabilities(_) => classes,
         }
     }
@@ -39,16 +41,21 @@ impl Output<'_> {
         Self::check(scores)?;
         match self {
             Self::Pairs => out.copy_from_slice(scores),
-            Self::Winner => {
+            Self::Winner(order) => {
+                let rank = |class: usize| order.map_or(class, |ranks| ranks[class] as usize);
+                for (score, (i, j)) in
+                    scores.iter_mut().zip(class_pairs(order.map_or(0, <[_]>::len)))
+                {
+                    *score = if *score == 0.0 { f64::from(rank(i) > rank(j)) } else { *score };
+                }
                 let votes =
                     tally(
                         scores,
                         classes,
                         |score| if score > 0.0 { (1.0, 0.0) } else { (0.0, 1.0) },
                     );
-                out[0] = (0..classes)
-                    .fold(0, |best, class| if votes[class] > votes[best] { class } else { best })
-                    as f64;
+                let standing = |&class: &usize| (-votes[class] as i64, rank(class));
+                out[0] = (0..classes).min_by_key(standing).unwrap_or(0) as f64;
             }
             Self::Votes => {
                 let votes =

@@ -2,18 +2,19 @@
 //! class pairs. A row's result does not depend on the batch that it comes in.
 
 mod decision;
+mod weights;
 
 use std::ops::Range;
 
-pub use decision::Output;
-use oxsvm_plugin::Expansion;
-use oxsvm_simd::{Panels, vectorized};
-
-use crate::error::zeros;
 use crate::fit::{Coefficients, class_pairs};
 use crate::kernel::{Columns, Gram, Tile, plugin_height};
 use crate::run::{Run, for_each, task_rows};
 use crate::{Error, Result};
+pub use decision::Output;
+use oxsvm_plugin::{Expansion, RowBuffer};
+use oxsvm_simd::headroom::{Headroom, zeros};
+use oxsvm_simd::{Panels, vectorized};
+pub use weights::SparseWeights;
 
 /// With more classes than this, a tile's values meet all of a class's coefficients in one matrix
 /// product. With fewer, most of that product would be padding.
@@ -42,31 +43,22 @@ pub struct Predictor {
     terms: Terms,
     classes: usize,
     intercepts: Vec<f64>,
+    /// For the linear kernel. These pairs are not scored by their support vectors.
+    weights: Option<SparseWeights>,
     cost: f64,
 }
 
 impl Predictor {
     /// `model.support` numbers the samples of `gram`.
-    pub fn new(gram: &Gram, model: Coefficients, intercepts: &[f64]) -> Result<Self> {
-        let (classes, count) = (model.counts.len(), model.support.len());
-        let consistent = classes > 0
-            && model.counts.iter().map(|&count| count as usize).sum::<usize>() == count
-            && model.values.len() == (classes - 1).max(1) * count
-            && intercepts.len() == class_pairs(classes).count();
-        if !consistent {
-            return Err(Error::Invalid(
-                "The fitted attributes do not agree with each other.".into(),
-            ));
-        }
-        let ends = model.counts.iter().scan(0, |end, &count| {
-            *end += count as usize;
-            Some(*end)
-        });
+    pub fn new(gram: &Gram, model: &Coefficients, weights: Option<SparseWeights>) -> Result<Self> {
+        let intercepts = model.intercepts;
+        let _headroom = Headroom::claim(32 * intercepts.len() + 128 * model.support.len());
+        let classes = model.classes();
         let columns = gram.columns::<f64>(model.support)?;
         let columns = if classes <= 2 { columns.fused() } else { columns };
-        let few = || Terms::Few(model.values.to_vec(), ends.collect());
+        let few = || Terms::Few(model.values.to_vec(), model.starts[1..].to_vec());
         let terms = match gram {
-            _ if classes > FEW_CLASSES => Terms::Many(segments(model, columns.grain())?),
+            _ if classes > FEW_CLASSES => Terms::Many(segments(model, columns.grain())),
             Gram::Plugin(data) => expand(data, model)?.map_or_else(few, Terms::Expanded),
             _ => few(),
         };
@@ -75,12 +67,9 @@ impl Predictor {
             terms,
             classes,
             intercepts: intercepts.to_vec(),
+            weights,
             cost: 2.0 * gram.cost() + classes as f64 / 8.0,
         })
-    }
-
-    pub fn classes(&self) -> usize {
-        self.classes
     }
 
     /// Writes `output` for each sample of `queries` to `out`, whose length gives their number.
@@ -93,8 +82,10 @@ impl Predictor {
     ) -> Result<()> {
         let (width, pairs) = (output.width(self.classes), self.intercepts.len());
         let rows = Vec::from_iter(0..(out.len() / width) as u32);
-        let cycles =
-            rows.len() as f64 * (self.columns.count() as f64 * self.cost + 4.0 * pairs as f64);
+        let direct = self.weights.as_ref().zip(queries.linear().map(|vectors| &vectors.matrix));
+        let extra = direct.map_or(0.0, |(weights, matrix)| weights.cost(matrix.stored() as f64));
+        let cycles = extra
+            + rows.len() as f64 * (self.columns.count() as f64 * self.cost + 4.0 * pairs as f64);
         run.execute(if queries.calls_back() { 0.0 } else { cycles }, || {
             let height =
                 task_rows(rows.len(), 12, (TASK_BYTES / 8 / self.sums_per_row()).clamp(1, 1024));
@@ -103,12 +94,19 @@ impl Predictor {
                 rows.chunks(height).zip(out.chunks_mut(height * width)),
                 |(rows, out)| {
                     let sums = self.sums(queries, rows, run)?;
-                    let mut scores = vec![0.0; pairs];
-                    for (sums, out) in sums.chunks(self.sums_per_row()).zip(out.chunks_mut(width)) {
+                    let (mut scores, mut buffer) = (zeros(pairs), RowBuffer::default());
+                    let sums = rows.iter().zip(sums.chunks(self.sums_per_row()));
+                    for ((&row, sums), out) in sums.zip(out.chunks_mut(width)) {
                         self.pair_scores(sums, &mut scores);
+                        if let Some((weights, matrix)) = direct {
+                            for pair in weights.pairs.iter().map(|&pair| pair as usize) {
+                                scores[pair] = self.intercepts[pair];
+                            }
+                            weights.add_scores(matrix.row(row as usize, &mut buffer), &mut scores);
+                        }
                         output.decide(&mut scores, self.classes, out)?;
                     }
-                    Ok(())
+                    run.check()
                 },
             )
         })
@@ -124,7 +122,7 @@ impl Predictor {
 
     /// For each row, class and row of coefficients: the sum over the class's support vectors.
     fn sums(&self, queries: &Gram, rows: &[u32], run: &Run) -> Result<Vec<f64>> {
-        let mut sums = zeros(rows.len(), self.sums_per_row(), "the pairs' scores")?;
+        let mut sums = zeros(rows.len() * self.sums_per_row());
         let mut scratch = Vec::new();
         match (&self.terms, queries) {
             (Terms::Expanded(pairs), Gram::Plugin(data)) => {
@@ -220,30 +218,28 @@ impl Predictor {
     }
 }
 
-fn segments(model: Coefficients, grain: usize) -> Result<Vec<Segment>> {
+fn segments(model: &Coefficients, grain: usize) -> Vec<Segment> {
     let (mut segments, mut start, count) = (Vec::new(), 0, model.support.len());
-    for (class, &size) in model.counts.iter().enumerate() {
-        let last = start + size as usize;
+    for (class, &last) in model.starts[1..].iter().enumerate() {
         while start < last {
             let vectors = start..last.min((start + 1).next_multiple_of(grain));
             let rows: Vec<&[f64]> =
                 model.values.chunks(count).map(|row| &row[vectors.clone()]).collect();
-            let mut panels = Panels::zeroed(rows.len(), vectors.len())
-                .ok_or(Error::Memory("the coefficients"))?;
+            let mut panels = Panels::zeroed(rows.len(), vectors.len());
             panels.set(0, &rows);
             start = vectors.end;
             segments.push(Segment { class, vectors, panels });
         }
     }
-    Ok(segments)
+    segments
 }
 
 /// Each pair in the plugin's own form, if it has one.
-fn expand(data: &oxsvm_plugin::Prepared, model: Coefficients) -> Result<Option<Vec<Expansion>>> {
+fn expand(data: &oxsvm_plugin::Prepared, model: &Coefficients) -> Result<Option<Vec<Expansion>>> {
     let expand_pair = |classes| {
         let mut coefficients = vec![0.0; model.support.len()];
         model.terms(classes).for_each(|(index, value)| coefficients[index] = value);
         Ok(data.expand(&coefficients)?)
     };
-    class_pairs(model.counts.len()).map(expand_pair).collect()
+    class_pairs(model.classes()).map(expand_pair).collect()
 }

@@ -2,9 +2,10 @@
 //!
 //! Slopes are updated step by step, often from single-precision kernel values, so they drift. The
 //! audit recomputes a few in double precision. If the drift could matter, it recomputes all that
-//! are near enough to the margin for it to matter.
+//! are near enough to the margin for it to matter. Samples with far larger kernel values than the
+//! rest drift far more, and are recomputed unless a bound shows that they cannot matter.
 
-use super::active::Active;
+use super::active::{Active, Place};
 use crate::Result;
 use crate::run::Run;
 use crate::source::Source;
@@ -12,6 +13,8 @@ use crate::source::Source;
 /// Rows recomputed to measure the drift: some spread evenly, and those most at risk.
 const SPREAD_PROBES: usize = 12;
 const ROUGH_PROBES: usize = 8;
+/// A sample this many times rougher than the typical one is not represented by the probes.
+const OUTLYING: f64 = 8.0;
 /// The least and the most of the tolerance that is left for drift.
 const LEAST_SHARE: f64 = 0.1;
 const MOST_SHARE: f64 = 0.6;
@@ -63,10 +66,25 @@ impl Auditor {
         source: &Source,
         run: &Run,
     ) -> Result<()> {
-        if drift.ceiling < 0.2 * LEAST_SHARE * tol {
+        let negligible = 0.2 * LEAST_SHARE * tol;
+        if drift.ceiling * source.largest_roughness / source.typical_roughness < negligible {
             return Ok(());
         }
+        let excess = |sample: u32| source.roughness(sample) / source.typical_roughness;
+        let at_risk = |&position: &u32| {
+            let (position, excess) = (position as usize, excess(active.sample[position as usize]));
+            let reach = gap + tol + drift.ceiling * excess;
+            excess > OUTLYING
+                && drift.ceiling * excess >= negligible
+                && (0..active.rise.len())
+                    .any(|side| active.violation(Place { side, position }, levels) >= -reach)
+        };
+        let outliers = Vec::from_iter((0..active.len as u32).filter(at_risk));
+        let mut failed = correct(active, &outliers, source, run)? > MOST_SHARE * tol;
         let mut near = active.near(levels, gap + tol);
+        near.retain(|&position| {
+            drift.ceiling >= negligible && excess(active.sample[position as usize]) <= OUTLYING
+        });
         let mut probes: Vec<u32> =
             near.iter().copied().step_by(near.len().div_ceil(SPREAD_PROBES).max(1)).collect();
         if near.len() > SPREAD_PROBES {
@@ -90,7 +108,7 @@ impl Auditor {
         drift.largest = drift.largest.max(error);
         if GAP_SAFETY * error > MOST_SHARE * tol {
             self.refreshed.fill(false);
-            self.failures += 1;
+            failed = true;
         } else {
             let untreated = if drift.exceeds(tol) { error } else { drift.largest };
             self.share = self.share.max(GAP_SAFETY * untreated / tol);
@@ -103,21 +121,24 @@ impl Auditor {
                     true,
                 )
             });
-            for (&position, slope) in stale.iter().zip(recompute(active, &stale, source, run)?) {
-                active.slope[position as usize] = slope;
-            }
+            correct(active, &stale, source, run)?;
         }
+        self.failures += usize::from(failed);
         Ok(())
     }
 }
 
+/// Replaces the slopes at `positions` with exact ones, and returns the largest change.
+fn correct(active: &mut Active, positions: &[u32], source: &Source, run: &Run) -> Result<f64> {
+    let exact = positions.iter().zip(recompute(active, positions, source, run)?);
+    let replace = |(&position, slope): (&u32, f64)| {
+        (std::mem::replace(&mut active.slope[position as usize], slope) - slope).abs()
+    };
+    Ok(exact.map(replace).fold(0.0, f64::max))
+}
+
 /// The slopes at `positions`, from scratch and in double precision.
-pub fn recompute(
-    active: &Active,
-    positions: &[u32],
-    source: &Source,
-    run: &Run,
-) -> Result<Vec<f64>> {
+fn recompute(active: &Active, positions: &[u32], source: &Source, run: &Run) -> Result<Vec<f64>> {
     let mut products = vec![0.0; positions.len()];
     if !positions.is_empty() {
         let terms = active

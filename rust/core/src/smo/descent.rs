@@ -45,7 +45,9 @@ pub struct Descent<'a, T> {
     run: &'a Run<'a>,
     schedule: Schedule,
     lag: Option<Lag>,
-    levels: [f64; 2],
+    pub levels: [f64; 2],
+    /// How far a slope near the levels may be off, once the solve has ended.
+    pub slope_error: f64,
     /// The largest |β| so far, the largest that the bounds allow, and the largest |target|.
     largest: f64,
     widest: f64,
@@ -85,6 +87,7 @@ impl<'a, T: Real> Descent<'a, T> {
             schedule: Schedule::new::<T>(&active, source),
             lag: None,
             levels: [f64::NAN; 2],
+            slope_error: 0.0,
             largest: 0.0,
             widest: largest(0.0, active.dual.low.iter().chain(&active.dual.high).copied()),
             target_scale: largest(0.0, active.dual.target.iter().copied()),
@@ -113,11 +116,7 @@ impl<'a, T: Real> Descent<'a, T> {
     /// Makes the `moves`, and returns the terms that the slopes must take.
     fn assign(&mut self, moves: &[Move]) -> Vec<(u32, f64)> {
         let terms = self.active.assign(moves);
-        let roughness = |position: u32| {
-            self.source
-                .roughness(self.active.sample[position as usize])
-                .max(self.source.typical_roughness)
-        };
+        let roughness = |at: u32| self.source.roughness(self.active.sample[at as usize]);
         self.drift.ceiling +=
             T::EPSILON * terms.iter().map(|term| term.1.abs() * roughness(term.0)).sum::<f64>();
         self.rows_applied += terms.len();
@@ -158,7 +157,7 @@ impl<'a, T: Real> Descent<'a, T> {
                 floor =
                     Some(self.scan()?).filter(|&gap| !self.margin_vanishes(gap)).unwrap_or(floor);
             }
-            self.wake(stop != Stop::OutOfTime)?;
+            self.wake()?;
             let mut gap = self.scan()?;
             if stop == Stop::Converged {
                 let tol = settings.tol * self.unit();
@@ -176,9 +175,13 @@ impl<'a, T: Real> Descent<'a, T> {
                 continue;
             }
             // Slopes that are all rounding error may happen to agree.
-            if !T::SINGLE && stop == Stop::Stalled {
-                gap = self.audited_gap(&mut auditor, gap, settings.tol * self.unit())?;
+            if stop > Stop::Stalled || (!T::SINGLE && stop == Stop::Stalled) {
+                let tol = settings.tol * self.unit();
+                gap = self.audited_gap(&mut auditor, gap, tol.max(0.1 * gap))?;
+                gap = gap.max(self.drift.largest);
+                stop = if gap <= (1.0 - auditor.share) * tol { Stop::Converged } else { stop };
             }
+            self.slope_error = auditor.share * settings.tol * self.unit();
             if !self.active.slope.iter().sum::<f64>().is_finite() {
                 return Err(Error::Overflow);
             }
@@ -351,15 +354,13 @@ impl<'a, T: Real> Descent<'a, T> {
         true
     }
 
-    /// Makes every sample active, and brings the sleepers' slopes up to date if asked.
-    fn wake(&mut self, catch_up: bool) -> Result<()> {
+    /// Makes every sample active, and brings the sleepers' slopes up to date.
+    fn wake(&mut self) -> Result<()> {
         let active = &mut self.active;
         if active.dormant.is_empty() {
             return Ok(());
         }
-        if catch_up {
-            active.update_sleepers::<T>(self.source.gram::<T>(), self.run)?;
-        }
+        active.update_sleepers::<T>(self.source.gram::<T>(), self.run)?;
         self.schedule.selector.relocate(|position| Some(active.member[position] as usize));
         self.engine.forget_rows();
         active.restore();

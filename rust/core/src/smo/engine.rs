@@ -90,7 +90,7 @@ impl<T: Real> Engine<T> {
 
     fn ready_cache(&mut self, active: &Active, source: &Source) -> Result<bool> {
         if source.row_bytes > 0 && !self.cache_is_current {
-            self.cache.reset(active.len, source.row_bytes)?;
+            self.cache.reset(active.len, source.row_bytes);
             self.cache_is_current = true;
         }
         Ok(self.cache_is_current)

@@ -91,6 +91,8 @@ fn nonzero(samples: &[u32], factors: impl Iterator<Item = f64>) -> Vec<(u32, f64
 pub struct Solution {
     /// For each sum, the slope of its free variables.
     pub levels: [f64; 2],
+    /// The least level that is surely above the slope of each variable that can rise.
+    pub safe_level: f64,
     pub updates: u64,
     pub gap: f64,
     pub stop: Stop,
@@ -117,30 +119,38 @@ impl<'a> Solver<'a> {
         Self { samples, source, workspace, run, state: State::cold(samples.len(), source.single) }
     }
 
+    /// Makes the next solve start from zero.
+    pub fn reset(&mut self) {
+        self.state = State::cold(self.samples.len(), self.source.single);
+    }
+
     /// Makes the next solve start from `beta`, which need not be feasible.
     pub fn seed(&mut self, beta: Vec<f64>) -> Result<()> {
         (self.state.beta, self.state.parts) = (beta, vec![]);
-        let total: f64 = self.state.beta.iter().map(|beta| beta.abs()).sum();
+        let terms = self.state.terms(self.samples);
+        let total: f64 =
+            terms.iter().map(|term| term.1.abs() * self.source.roughness(term.0)).sum();
         let epsilon = if self.state.single { <f32 as Real>::EPSILON } else { f64::EPSILON };
-        self.state.drift =
-            Drift { ceiling: epsilon * total * self.source.typical_roughness, largest: 0.0 };
-        let (terms, mut product) = (self.state.terms(self.samples), vec![0.0; self.samples.len()]);
+        self.state.drift = Drift { ceiling: epsilon * total, largest: 0.0 };
+        let mut product = vec![0.0; self.samples.len()];
         self.add_product(self.state.single, self.samples, &terms, &mut product)?;
         self.state.product = product;
         Ok(())
     }
 
+    /// The gap of the last solution, as one of `dual`.
+    pub fn gap(&self, dual: &Dual) -> f64 {
+        let State { parts, product, .. } = &self.state;
+        Extremes::of(&Active::new(dual, self.samples, parts.clone(), product)).gap()
+    }
+
     /// Takes a solution that was found some other way, and measures it.
     pub fn adopt(&mut self, dual: &Dual, beta: Vec<f64>, product: Vec<f64>) -> Solution {
-        let active = Active::new(dual, self.samples, dual.split(&beta), &product);
-        let gap = Extremes::of(&active).gap();
-        (self.state.beta, self.state.product, self.state.parts) = (beta, product, active.parts);
-        Solution {
-            levels: levels(dual, self.samples, &self.state),
-            updates: 0,
-            gap,
-            stop: Stop::Converged,
-        }
+        (self.state.parts, self.state.beta, self.state.product) =
+            (dual.split(&beta), beta, product);
+        let gap = self.gap(dual);
+        let (levels, safe_level) = levels(dual, self.samples, &self.state);
+        Solution { levels, safe_level, updates: 0, gap, stop: Stop::Converged }
     }
 
     /// Kβ at other samples, good to `tol`. The `rows` must be the same after every solve: from a
@@ -247,13 +257,21 @@ fn descend<T: Real>(
     };
     dual.make_feasible(&mut parts, |member| guess[member]);
     let mut descent = Descent::new(active, engine, &mut drift, source, run);
-    descent.jump(&parts)?;
-    let (stop, gap) = descent.run(settings)?;
-
-    let (active, updates) = (descent.active, descent.updates);
+    let end = run.in_time(descent.jump(&parts).and_then(|()| descent.run(settings)))?;
+    let Descent { active, updates, slope_error, levels: last, .. } = descent;
+    let Some((stop, gap)) = end else {
+        // The variables are feasible, but their slopes are part way through an update.
+        state.product.fill(f64::NAN);
+        (state.beta, state.parts) = (dual.join(&active.parts), active.parts);
+        let levels = last.map(|level| if level.is_nan() { 0.0 } else { level });
+        let (gap, stop) = (f64::INFINITY, Stop::OutOfTime);
+        return Ok(Solution { levels, safe_level: levels[0], updates, gap, stop });
+    };
     state.product = (0..active.len).map(|i| active.convert(i, active.slope[i])).collect();
     (state.beta, state.parts, state.drift) = (dual.join(&active.parts), active.parts, drift);
-    Ok(Solution { levels: levels(dual, samples, state), updates, gap, stop })
+    let (levels, highest) = levels(dual, samples, state);
+    let safe_level = highest + slope_error.max(1e-13 * levels[0].abs());
+    Ok(Solution { levels, safe_level, updates, gap, stop })
 }
 
 /// Which variables a cold start should move to meet the sums. An arbitrary choice would have to be
@@ -280,7 +298,8 @@ fn guess_slopes<T: Real>(
 }
 
 /// Each group's mean slope over its free variables; if it has none, the middle of what is allowed.
-fn levels(dual: &Dual, samples: &[u32], state: &State) -> [f64; 2] {
+/// Also the first group's highest slope among the variables that can rise.
+fn levels(dual: &Dual, samples: &[u32], state: &State) -> ([f64; 2], f64) {
     // The sums' rounding error may leave one variable a hair off its bound, where it is not free.
     let size = 100.0 * state.parts.iter().map(|value| value.abs()).sum::<f64>();
     let settle = |(v, &value): (usize, &f64)| {
@@ -298,7 +317,8 @@ fn levels(dual: &Dual, samples: &[u32], state: &State) -> [f64; 2] {
             active.slope[place.position] + active.dual.offset(place.side);
         counts[active.dual.group(place.side)] += 1.0;
     }
-    let middles = Extremes::of(active).middles();
-    [0, 1]
-        .map(|group| if counts[group] > 0.0 { sums[group] / counts[group] } else { middles[group] })
+    let extremes = Extremes::of(active);
+    let middles = extremes.middles();
+    let level = |g: usize| if counts[g] > 0.0 { sums[g] / counts[g] } else { middles[g] };
+    ([0, 1].map(level), extremes.up[0])
 }

@@ -1,0 +1,287 @@
+"""What the five kernel estimators share: the way from `fit` to the core, and back."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from .. import _native
+from .._boundary.control import Budget
+from .._boundary.records import (
+    Calibration,
+    Coefficients,
+    Control,
+    Fitted,
+    Formulation,
+    NativeGram,
+    Options,
+    Output,
+    Split,
+    TrainingSet,
+)
+from .._boundary.types import Floats, Numbers
+from .._kernels.gram import Gram, keep
+from .._kernels.objects import BaseKernel
+from .._kernels.resolve import LocalData, first_gamma, resolve
+from .._model.packed import Model, all_weights, coefficients_of, decide
+from .._model.pairs import sign
+from .._validation import matrix as _matrix
+from .._validation import samples as _samples
+from .._validation import targets as _targets
+from .._validation.parameters import SHARED
+from .base import Estimator, fit_method
+from .kernel_parameter import gamma_of, kernel_of
+from .report import progress, stall_advice, warn_unless_converged
+
+_Self = TypeVar("_Self", bound="KernelSVM")
+# A linear kernel keeps every pair's weights if they are no more than this many, or than this many
+# for each stored entry of X. On sparse rows a few classes cannot have many.
+_FEW_WEIGHTS = 1 << 20
+_WEIGHTS_PER_ENTRY = 2
+_FEW_SPARSE_CLASSES = 32
+# A stalled fit is compared with a constant on this many rows, if its gap is above this share of the
+# constant's error. With less it is near an optimum, which may itself be a constant.
+_ROWS_TO_JUDGE = 4000
+_SMALL_GAP = 0.1
+# It is refused if it leaves this share of the constant's error.
+_USELESS = 0.9
+
+
+class KnownScores(NamedTuple):
+    """The pairs' scores for one X, which a search has from the solver."""
+
+    X: Any
+    scores: Floats
+
+
+class KernelSVM(Estimator):
+    kernel: Any
+    gamma: float | str
+    tol: float
+    shrinking: bool
+    cache_size: float
+    max_iter: int
+    max_time: float | None
+    n_jobs: int | None
+    warm_start: bool
+
+    _known: KnownScores | None = None
+    # The linear kernel may move its origin only if the coefficients sum to zero.
+    _sums_to_zero: ClassVar[bool] = True
+
+    def _formulation(self) -> Formulation:
+        raise NotImplementedError
+
+    def _encode_targets(self, y: Any, rows: int) -> Any:
+        return _targets.regression_targets(y, rows, type(self).__name__)
+
+    def _training_set(self, targets: Any, weights: Floats) -> TrainingSet:
+        """Also sets the fitted attributes that describe the targets."""
+        return TrainingSet([np.flatnonzero(weights).astype(np.uint32)], weights, targets)
+
+    def _calibration(self, splits: Sequence[Split]) -> Calibration | None:
+        return None
+
+    def _errors(self, samples: Any, training: TrainingSet, rows: Numbers) -> tuple[Any, Any] | None:
+        """This model's error on each of `rows`, which `samples` are, and the best constant's."""
+        return None
+
+    @fit_method
+    def fit(self: _Self, X: Any, y: Any, sample_weight: Any = None) -> _Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or sequence of samples
+            Of the kind that the kernel takes. For `kernel="precomputed"`, the square Gram matrix.
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            A weight of k is the row repeated k times. A row of zero or negative weight is left out.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, y, sample_weight)
+
+    def _fit(
+        self: _Self, X: Any, y: Any, weights: Any, splits: Sequence[Split] = (), quiet: bool = False
+    ) -> _Self:
+        """`splits` are for the probabilities. If `quiet`, a fit that falls short says nothing."""
+        budget, previous = Budget.starting_now(self.n_jobs, self.max_time), vars(self).copy()
+        kernel = kernel_of(self)
+        samples = self._validate_training_samples(X, kernel)
+        weights = _targets.sample_weights(weights, _samples.count(samples))
+        training = self._training_set(self._encode_targets(y, len(weights)), weights)
+        training = training._replace(
+            start=self._start_from(previous), calibration=self._calibration(splits)
+        )
+        kernel = resolve(kernel, gamma_of(self, kernel), LocalData(samples, weights, self.n_jobs))
+        try:
+            gram = Gram(kernel, samples, budget).probed().own(centred=self._sums_to_zero)
+        except _native.OutOfTime:
+            gram = 0.0  # The core is out of time too, and asks for no values.
+        is_linear = getattr(kernel, "name", None) == "linear"
+        options = self._options(
+            all_weights=is_linear and has_few_weights(samples, len(training.classes))
+        )
+        with progress(self) as report:
+            control = budget.control(report(0))
+            [[fitted]] = solve(gram, [training], [self._formulation()], options, control)
+        self._adopt(fitted, kernel, samples)
+        if not quiet:
+            self._judge(fitted, samples, training)
+        return self
+
+    def _validate_training_samples(self, X: Any, kernel: BaseKernel) -> Any:
+        if getattr(kernel, "name", None) == "precomputed":
+            return _matrix.validate_gram(X, self)
+        return _samples.validate(X, kernel.kind, self, reset=True)
+
+    def _options(self, *, convex: bool = True, all_weights: bool = False) -> Options:
+        most = min(int(self.max_iter), 2**63) if self.max_iter >= 0 else 2**63
+        cache_bytes = min(float(self.cache_size), 1e9) * 2**20
+        return Options(self.tol, bool(self.shrinking), most, cache_bytes, convex, all_weights)
+
+    def _start_from(self, previous: dict[str, Any]) -> Coefficients | None:
+        """The last solution, if it is wanted and has the same classes."""
+        if not (self.warm_start and "intercept_" in previous):
+            return None
+        same = np.array_equal(previous.get("classes_", ()), getattr(self, "classes_", ()))
+        if not same or (start := coefficients_of(previous)) is None:
+            return None
+        factor = sign(len(start.counts))
+        return start._replace(values=factor * start.values, intercepts=factor * start.intercepts)
+
+    def _adopt(self, fitted: Fitted, kernel: BaseKernel, samples: Any) -> None:
+        """Sets the fitted attributes from the core's result."""
+        classes = len(fitted.counts)
+        self._cache: list[Model] = []
+        self.kernel_, self.gamma_ = kernel, first_gamma(kernel)
+        self.support_ = fitted.support.astype(np.int32)
+        self.n_support_ = fitted.counts.astype(np.int32)
+        self.support_vectors_ = np.empty((0, 0))
+        if not self._is_precomputed():
+            self.support_vectors_ = keep(kernel, samples, self.support_)
+        self.shape_fit_ = tuple(getattr(samples, "shape", None) or (len(samples),))
+        self._sparse = kernel.kind == "vectors" and sp.issparse(samples)
+
+        coefficients = fitted.coefficients.reshape(max(classes - 1, 1), len(self.support_))
+        if classes == 2:
+            coefficients *= sign(classes)
+        self.dual_coef_ = _explicit_csr(coefficients) if self._sparse else coefficients
+        self.intercept_ = sign(classes) * fitted.intercepts
+        self._weights: Any = None
+        self._weighted_pairs: Numbers | None = None
+        if getattr(kernel, "name", None) == "linear":
+            values, columns, starts = fitted.weights
+            parts = sign(classes) * values, columns.astype(np.int32), starts.astype(np.int64)
+            self._weights = _matrix.to_csr(parts, (len(fitted.weighted), samples.shape[1]))
+            if len(fitted.weighted) < len(fitted.intercepts):
+                self._weighted_pairs = fitted.weighted
+            elif not self._sparse:
+                self._weights = self._weights.toarray()
+
+        self.margin_, self.kkt_gap_ = fitted.margins, fitted.gap
+        self.fit_status_ = int(fitted.stop != "converged")
+        updates = np.minimum(fitted.updates, 2**31 - 1).astype(np.int32)
+        self.n_iter_ = updates if classes > 1 else int(updates[0])
+
+    def _judge(self, fitted: Fitted, samples: Any, training: TrainingSet) -> None:
+        """Warns of a fit that fell short, and refuses one that stalled with nothing learnt."""
+        if fitted.stop == "stalled":
+            rows = np.sort(np.concatenate(training.classes))
+            rows = np.random.default_rng(0).permutation(rows)[:_ROWS_TO_JUDGE]
+            errors = self._errors(_samples.take(samples, rows), training, rows)
+            own, constant = np.average(
+                errors or np.zeros((2, len(rows))), 1, training.weights[rows]
+            )
+            if own >= _USELESS * constant > 0 and fitted.gap > _SMALL_GAP * constant:
+                raise ValueError(
+                    f"The solver cannot converge at this scale, and stopped with a gap of "
+                    f"{fitted.gap:.3g} and a model that is hardly better than a constant. "
+                    + stall_advice(self, self._features(samples))
+                )
+        warn_unless_converged(self, fitted.stop, fitted.gap, self._features(samples))
+
+    def _features(self, samples: Any) -> Any:
+        return samples if self.kernel_.kind == "vectors" and not self._is_precomputed() else None
+
+    def _is_precomputed(self) -> bool:
+        return getattr(self.kernel_, "name", None) == "precomputed"
+
+    @property
+    def coef_(self) -> Any:
+        """Each pair's weight for each feature. Read-only, and for the linear kernel alone."""
+        if getattr(self, "_weights", None) is None:
+            if self.kernel == "linear":
+                self._check_fitted()
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        weights = all_weights(self)
+        view = weights.copy() if self._sparse else weights.view()
+        (view.data if self._sparse else view).flags.writeable = False
+        return view
+
+    def _model(self) -> Model:
+        """The packed model. Building it checks the fitted attributes."""
+        self._check_fitted()
+        if not self._cache or not self._cache[0].is_current(self):
+            self._cache[:] = [Model(self)]
+        return self._cache[0]
+
+    def _evaluate(self, X: Any, name: Any = "pairs", **details: Any) -> Floats:
+        """The `Output` of this name."""
+        self._check_fitted()
+        output = Output(name, len(self.n_support_), **details)
+        if self._known is not None and X is self._known.X:
+            return decide(self._known.scores, output)
+        model = self._model()
+        if self.n_jobs is not None:
+            SHARED["n_jobs"].check(self.n_jobs, "n_jobs", type(self).__name__)
+        try:
+            samples = _samples.validate(X, model.kind, self)
+        except ValueError as error:
+            if self._is_precomputed() and "features" in str(error):
+                rows = self.n_features_in_
+                hint = f"A precomputed kernel needs a column for each of the {rows} training rows."
+                raise ValueError(f"{error} {hint}") from None
+            raise
+        dense_only = model.kind == "vectors" and not self._sparse
+        if dense_only and not isinstance(samples, np.ndarray):
+            raise ValueError(
+                f"cannot use sparse input in {type(self).__name__!r} trained on dense data"
+            )
+        return model.evaluate(samples, output, self.n_jobs)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        precomputed = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        tags.input_tags.pairwise, tags.input_tags.sparse = precomputed, not precomputed
+        return tags
+
+
+def solve(
+    gram: NativeGram,
+    sets: list[TrainingSet],
+    path: list[Formulation],
+    options: Options,
+    control: Control,
+    scratch: _native.Scratch | None = None,
+) -> list[list[Fitted]]:
+    """A model for each of `sets` and, within that, for each of `path`."""
+    found = _native.fit(gram, sets, path, options, scratch or _native.Scratch(), control)
+    return [[Fitted(**fields) for fields in models] for models in found]
+
+
+def has_few_weights(X: Any, classes: int) -> bool:
+    weights = classes * (classes - 1) // 2 * X.shape[1]
+    is_small = weights <= max(_FEW_WEIGHTS, _WEIGHTS_PER_ENTRY * X.size)
+    return bool(is_small or (sp.issparse(X) and classes <= _FEW_SPARSE_CLASSES))
+
+
+def _explicit_csr(values: Floats) -> Any:
+    """CSR with its zeros stored, as scikit-learn's `dual_coef_` is after a sparse fit."""
+    rows, width = values.shape
+    columns = np.tile(np.arange(width, dtype=np.int32), rows)
+    return _matrix.to_csr((values.ravel(), columns, np.arange(rows + 1) * width), values.shape)

@@ -1,0 +1,91 @@
+"""SVR and NuSVR."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from .._boundary.records import Formulation, TrainingSet
+from .._boundary.types import Floats, Numbers
+from .._storage import public
+from .._validation.parameters import POSITIVE, Rule
+from .docs import KERNEL_ATTRIBUTES, document
+from .kernel_svm import KernelSVM
+
+
+class KernelRegressor(RegressorMixin, KernelSVM):
+    C: float
+
+    def _errors(self, samples: Any, training: TrainingSet, rows: Numbers) -> tuple[Any, Any]:
+        y, order = training.targets[rows], np.argsort(training.targets[rows])
+        totals = np.cumsum(training.weights[rows][order])
+        median = y[order[np.searchsorted(totals, totals[-1] / 2)]]
+        return abs(y - self._model().scores(samples, self.n_jobs)[:, 0]), abs(y - median)
+
+    def predict(self, X: Any) -> Floats:
+        """The predicted target of each sample."""
+        return self._evaluate(X)[:, 0]
+
+
+@public
+@document(KERNEL_ATTRIBUTES)
+class SVR(KernelRegressor):
+    """Support vector regression, which ignores errors of up to `epsilon`."""
+
+    epsilon: float
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def _formulation(self) -> Formulation:
+        return Formulation("epsilon_svr", c=self.C, epsilon=self.epsilon)
+
+
+@public
+@document(KERNEL_ATTRIBUTES)
+class NuSVR(KernelRegressor):
+    """Support vector regression in which `nu` sets the share of support vectors."""
+
+    nu: float
+    # The coefficients' sizes must sum to C * nu * n, which has to be a number.
+    _rules: ClassVar[dict[str, Rule]] = {"C": POSITIVE}
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def _formulation(self) -> Formulation:
+        return Formulation("nu_svr", c=self.C, nu=self.nu)

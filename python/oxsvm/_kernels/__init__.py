@@ -1,0 +1,1 @@
+"""Kernels: their definitions, the registry, and their binding to samples."""

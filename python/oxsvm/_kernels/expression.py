@@ -1,0 +1,131 @@
+"""A kernel as a tree, with a named kernel at each leaf. `objects.py` makes these callable."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from .._boundary.records import NativeGram
+from .._boundary.types import BlockFunction
+from .._validation.parameters import ParameterError
+from .._validation.samples import Kind
+from . import registry
+from .definition import REQUIRED, Definition, FunctionDefinition, NativeDefinition, define_function
+
+_Leaf = TypeVar("_Leaf", bound="Leaf")
+
+
+class Expression:
+    def leaves(self) -> Iterator["Leaf"]:
+        """The named kernels that this is made of, left to right."""
+        raise NotImplementedError
+
+    def map(self, change: Callable[["Leaf"], "Leaf"]) -> Any:
+        """The same combination of changed leaves."""
+        raise NotImplementedError
+
+    def _assemble(self, leaves: Iterator[NativeGram]) -> NativeGram:
+        """The same combination in the core's form, from that of each leaf in turn."""
+        raise NotImplementedError
+
+    @property
+    def is_psd(self) -> bool:
+        """Whether every Gram matrix is positive semi-definite."""
+        return all(leaf.is_psd for leaf in self.leaves())
+
+    @property
+    def kind(self) -> Kind:
+        """What the samples are: "vectors", "strings", or "objects" for functions alone."""
+        kinds = {leaf.definition.kind for leaf in self.leaves()} - {"objects"}
+        if len(kinds) > 1:
+            raise ParameterError(f"{self!r} mixes a string kernel with a numeric one.")
+        return kinds.pop() if kinds else "objects"
+
+
+class Leaf(Expression):
+    name: str | BlockFunction
+    params: dict[str, Any]
+    pinned: FunctionDefinition | None
+    """A registered function, held so that it travels in a pickle and outlasts its name."""
+
+    @property
+    def definition(self) -> Definition:
+        """What the name stands for."""
+        if self.pinned is not None:
+            return self.pinned
+        if isinstance(self.name, str):
+            return registry.find(self.name)
+        if not callable(self.name):
+            raise ParameterError(f"A kernel is a name or a function, not {self.name!r}.")
+        return define_function(self.name)
+
+    def check(self) -> None:
+        """Raise if a parameter is unknown or of the wrong type."""
+        definition = self.definition
+        for name, value in self.params.items():
+            if name in definition.parameters:
+                if name != "gamma" or value is not None:
+                    definition.parameters[name].rule.check(value, name, f"kernel {self.name!r}")
+            elif not getattr(definition, "takes_any_parameter", False):
+                raise ParameterError(
+                    f"Kernel {self.name!r} has no parameter {name!r}. "
+                    f"Its parameters are {list(definition.parameters)}."
+                )
+
+    def values(self) -> dict[str, Any]:
+        """Every parameter's value, with the defaults filled in."""
+        defaults = {name: p.default for name, p in self.definition.parameters.items()}
+        given = {k: v for k, v in self.params.items() if k != "gamma" or v is not None}
+        return {k: v for k, v in (defaults | given).items() if v is not REQUIRED}
+
+    def with_params(self: _Leaf, **params: Any) -> _Leaf:
+        """A copy with some parameters changed."""
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), params=self.params | params, pinned=self._registered())
+        return changed
+
+    def _registered(self) -> FunctionDefinition | None:
+        return self.pinned or registry.registered(self.name)
+
+    def _detached(self: _Leaf) -> _Leaf:
+        """A copy that no later change to the caller's objects can reach."""
+        own = self.with_params(**{name: _copy(value) for name, value in self.params.items()})
+        own.name = _copy(own.name)
+        if own.pinned is not None:
+            own.pinned = dataclasses.replace(own.pinned, function=_copy(own.pinned.function))
+        return own
+
+    def leaves(self) -> Iterator["Leaf"]:
+        yield self
+
+    def map(self, change: Callable[["Leaf"], "Leaf"]) -> Any:
+        return change(self)
+
+    def _assemble(self, leaves: Iterator[NativeGram]) -> NativeGram:
+        return next(leaves)
+
+    @property
+    def is_psd(self) -> bool:
+        definition, values = self.definition, self.values()
+        if isinstance(definition, FunctionDefinition):
+            return definition.is_psd
+        if isinstance(definition, NativeDefinition):
+            return definition.instantiate(values).is_psd()
+        return self.name != "sigmoid" and bool(values.get("coef0", 0) >= 0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        pinned = self._registered()
+        return vars(self) | {"pinned": pinned and pinned.stored()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, pinned=state["pinned"] and define_function(*state["pinned"]))
+
+    def __deepcopy__(self: _Leaf, memo: object) -> _Leaf:
+        return self._detached()
+
+
+def _copy(value: Any) -> Any:
+    try:
+        return copy.deepcopy(value)
+    except TypeError:  # It holds a lock, a module or the like.
+        return copy.copy(value) if hasattr(value, "__dict__") and callable(value) else value

@@ -1,0 +1,1 @@
+"""A fitted kernel model: the layout of its class pairs, and its evaluation."""

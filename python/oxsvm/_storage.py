@@ -1,0 +1,102 @@
+"""How models are stored: by public names, with a format version, and from every older format."""
+
+import sys
+from functools import partial
+from types import ModuleType, SimpleNamespace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from . import _native
+
+# Raise this, and add a step to `upgrade`, when the stored attributes change.
+FORMAT_VERSION = 2
+_Class = TypeVar("_Class", bound=type)
+
+
+def public(cls: _Class) -> _Class:
+    """Has pickles name the class as `oxsvm.<name>`, so that its file may move."""
+    cls.__module__ = "oxsvm"
+    return cls
+
+
+def stamp(state: dict[str, Any]) -> dict[str, Any]:
+    return state | {"_oxsvm_format": FORMAT_VERSION, "_oxsvm_version": _native.__version__}
+
+
+def upgrade(state: dict[str, Any]) -> dict[str, Any]:
+    """An estimator's stamped state, as the current format has it."""
+    state = dict(state)
+    version, release = state.pop("_oxsvm_format", None), state.pop("_oxsvm_version", None)
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise ValueError(
+            f"This model was saved by oxsvm {release} in format version {version}, but oxsvm "
+            f"{_native.__version__} reads versions up to {FORMAT_VERSION}. Upgrade oxsvm."
+        )
+    if version == 1 and "kernel_" in state:
+        _from_format_1(state)
+    return state
+
+
+def _from_format_1(state: dict[str, Any]) -> None:
+    def with_alphabet(leaf: Any) -> Any:
+        if leaf.name not in (
+            "spectrum",
+            "mismatch",
+            "gapped_kmer",
+            "subsequence",
+            "weighted_degree",
+        ):
+            return leaf
+        size = {"alphabet_size": 4} if leaf.name == "mismatch" else {}
+        return leaf.with_params(**size | leaf.params, alphabet="symbols")
+
+    state["kernel_"] = state["kernel_"].map(with_alphabet)
+    if "_weights" in state:
+        state["_weighted_pairs"] = None
+    # A function kernel's model did not record its columns.
+    samples = state.get("support_vectors_", state.get("components_"))
+    names = getattr(samples, "columns", ())
+    if "n_features_in_" not in state and len(names) and all(type(n) is str for n in names):
+        state["feature_names_in_"] = np.array(list(names), dtype=object)
+        state["n_features_in_"] = len(names)
+
+
+class _StoredFunction(SimpleNamespace):
+    """Format 1's definition of a registered kernel, which unpacks as its function and `is_psd`."""
+
+    def __iter__(self) -> Any:
+        return iter((self.function, self.is_psd))
+
+
+def _format_1_name(names: str, name: str) -> Any:
+    if name not in names.split():
+        raise AttributeError(name)
+    # skops also wrote out the parameters' rules, which are made afresh from the function.
+    private = {
+        "define_function": lambda *arguments: arguments,
+        "FunctionDefinition": _StoredFunction,
+    } | dict.fromkeys(("Parameter", "Rule", "<lambda>"), _Ignored)
+    return private.get(name) or getattr(sys.modules["oxsvm"], name)
+
+
+class _Ignored(NamedTuple):
+    first: Any = None
+    second: Any = None
+    third: Any = None
+
+
+# Format 1 named the modules that its classes were defined in.
+for _name, _names in {
+    "_classifiers": "SVC NuSVC",
+    "_cv": "SVCCV SVRCV",
+    "_definition": "define_function FunctionDefinition Parameter <lambda>",
+    "_kernel": "Kernel Product Scaled Sum",
+    "_landmarks": "Landmarks",
+    "_linear": "LinearSVC LinearSVR",
+    "_one_class": "OneClassSVM",
+    "_parameters": "Rule",
+    "_regressors": "SVR NuSVR",
+}.items():
+    _module = sys.modules[f"oxsvm.{_name}"] = ModuleType(f"oxsvm.{_name}")
+    vars(_module)["__getattr__"] = partial(_format_1_name, _names)

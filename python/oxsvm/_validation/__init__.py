@@ -1,0 +1,1 @@
+"""Checks what users give: parameters, samples, targets and weights."""
