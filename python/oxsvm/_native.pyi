@@ -28,7 +28,6 @@ __all__ = [
     "Plugin",
     "Predictor",
     "Prepared",
-    "Scratch",
     "__version__",
     "all_finite",
     "asymmetry",
@@ -48,10 +47,6 @@ simd_level: str
 bundled: ModuleType
 
 class OutOfTime(Exception): ...
-
-@final
-class Scratch:
-    def __new__(cls) -> Self: ...
 
 @final
 class Plugin:
@@ -107,7 +102,6 @@ def fit(
     sets: Sequence[TrainingSet],
     path: Sequence[Formulation],
     options: Options,
-    scratch: Scratch,
     control: Control,
 ) -> list[list[dict[str, Any]]]: ...
 def decide(scores: Floats, output: Output, out: Floats) -> None: ...

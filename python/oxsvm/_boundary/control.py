@@ -1,9 +1,11 @@
-"""How many threads a call may use, and for how long."""
+"""How many threads a call may use, for how long, and who hears about it."""
 
+import logging
 import multiprocessing
 import os
 import sys
 import time
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import threadpoolctl
@@ -11,6 +13,11 @@ import threadpoolctl
 from .. import _native
 from .records import Control
 from .types import Report
+
+_LOG = logging.getLogger("oxsvm")
+
+forced: ContextVar[tuple[str, ...]] = ContextVar("forced", default=())
+"""For tests: the routes that fits must take, by the names that the log gives them."""
 
 
 class Budget(NamedTuple):
@@ -25,9 +32,13 @@ class Budget(NamedTuple):
     def seconds_left(self) -> float | None:
         return None if self.deadline is None else self.deadline - time.monotonic()
 
-    def control(self, report: Report | None = None) -> Control:
+    def control(self) -> Control:
         limit = (_Controller.limit or _variable()) if self.n_jobs is None else None
-        return Control(self.n_jobs, limit, self.seconds_left(), report)
+        return Control(self.n_jobs, limit, self.seconds_left())
+
+    def fit_control(self, report: Report | None = None) -> Control:
+        log = _LOG.debug if _LOG.isEnabledFor(logging.DEBUG) else None
+        return self.control()._replace(report=report, log=log)
 
 
 def _variable() -> int | None:

@@ -1,6 +1,6 @@
 """What the core takes and gives. It reads each field by its name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,6 +18,7 @@ class Control(NamedTuple):
     seconds: float | None = None
     """The time left, which is negative once it has passed."""
     report: Report | None = None
+    log: Callable[[str], None] | None = None
 
 
 class Csr(NamedTuple):
@@ -108,6 +109,7 @@ class Options(NamedTuple):
     convex: bool
     all_weights: bool
     """Whether every pair of a linear kernel gives its weights, and not only those that must."""
+    forced: Sequence[str]
 
 
 class Fitted(NamedTuple):
@@ -163,3 +165,4 @@ class LinearOptions(NamedTuple):
     """None for no intercept."""
     tol: float
     max_iter: int
+    forced: Sequence[str]

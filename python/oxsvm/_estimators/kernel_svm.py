@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .. import _native
-from .._boundary.control import Budget
+from .._boundary.control import Budget, forced
 from .._boundary.records import (
     Calibration,
     Coefficients,
@@ -127,7 +127,7 @@ class KernelSVM(Estimator):
             all_weights=is_linear and has_few_weights(samples, len(training.classes))
         )
         with progress(self) as report:
-            control = budget.control(report(0))
+            control = budget.fit_control(report(0))
             [[fitted]] = solve(gram, [training], [self._formulation()], options, control)
         self._adopt(fitted, kernel, samples)
         if not quiet:
@@ -142,7 +142,9 @@ class KernelSVM(Estimator):
     def _options(self, *, convex: bool = True, all_weights: bool = False) -> Options:
         most = min(int(self.max_iter), 2**63) if self.max_iter >= 0 else 2**63
         cache_bytes = min(float(self.cache_size), 1e9) * 2**20
-        return Options(self.tol, bool(self.shrinking), most, cache_bytes, convex, all_weights)
+        return Options(
+            self.tol, bool(self.shrinking), most, cache_bytes, convex, all_weights, forced.get()
+        )
 
     def _start_from(self, previous: dict[str, Any]) -> Coefficients | None:
         """The last solution, if it is wanted and has the same classes."""
@@ -267,10 +269,9 @@ def solve(
     path: list[Formulation],
     options: Options,
     control: Control,
-    scratch: _native.Scratch | None = None,
 ) -> list[list[Fitted]]:
     """A model for each of `sets` and, within that, for each of `path`."""
-    found = _native.fit(gram, sets, path, options, scratch or _native.Scratch(), control)
+    found = _native.fit(gram, sets, path, options, control)
     return [[Fitted(**fields) for fields in models] for models in found]
 
 

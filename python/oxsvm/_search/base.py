@@ -13,7 +13,6 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
-from .. import _native
 from .._boundary.control import Budget
 from .._boundary.records import Control, Fitted, Split, Stop, TrainingSet
 from .._boundary.types import Floats, Numbers
@@ -167,9 +166,8 @@ class SearchCV(Estimator):
                 )
                 results = Parallel(n_jobs=self.n_jobs or -1)(tasks)
             else:
-                scratch = _native.Scratch()
                 results = [
-                    self._run(*job, samples, folds, budget.control(report(i)), scratch)
+                    self._run(*job, samples, folds, budget.fit_control(report(i)))
                     for i, job in enumerate(zip(kernels, cells, strict=True))
                 ]
         found = np.concatenate([result[0] for result in results]).reshape(
@@ -188,13 +186,12 @@ class SearchCV(Estimator):
         samples: Any,
         folds: list[Fold],
         control: Control | None,
-        scratch: _native.Scratch | None = None,
     ) -> tuple[Floats, list[tuple[float, Stop]]]:
         """The score of each fold in each cell, and the gap and stop of any fit that fell short."""
         gram, solver = Gram(kernel, samples).probed().own(centred=True), folds[0].model
         path = [_with(solver, cell)._formulation() for cell in cells]
         sets, options = [fold.training for fold in folds], solver._options(convex=kernel.is_psd)
-        models = solve(gram, sets, path, options, control or Budget().control(), scratch)
+        models = solve(gram, sets, path, options, control or Budget().fit_control())
         scores = [
             [self._score(fold, *pair, kernel, samples) for pair in zip(own, cells, strict=True)]
             for fold, own in zip(folds, models, strict=True)

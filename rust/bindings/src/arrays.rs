@@ -3,7 +3,7 @@
 use numpy::ndarray::IxDyn;
 use numpy::prelude::*;
 use numpy::{Element, PyArray, PyReadonlyArray1, PyReadonlyArrayDyn};
-use oxsvm_core::statistics;
+use oxsvm_core::data::statistics;
 use oxsvm_plugin::{Indices, Layout, Matrix, Values};
 use oxsvm_simd::headroom::Headroom;
 use oxsvm_simd::vectorized;

@@ -2,8 +2,10 @@
 
 use std::alloc::Layout;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Instant;
 
-use oxsvm_core::run::{Progress, Run, Stop, Threads};
+use oxsvm_core::runtime::{Progress, Run, Stop, Threads, Trace};
 use oxsvm_core::{Error, Result};
 use pyo3::exceptions::{PyException, PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -19,6 +21,8 @@ pub struct Control {
     limit: Option<usize>,
     seconds: Option<f64>,
     report: Option<Py<PyAny>>,
+    /// Takes each line of the trace, once the call has ended.
+    log: Option<Py<PyAny>>,
 }
 
 #[pyfunction]
@@ -54,7 +58,17 @@ impl Control {
             work(run).inspect(|_| self.report.iter().for_each(|_| run.watch()))
         };
         let seconds = self.seconds.unwrap_or(f64::INFINITY);
-        py.detach(|| guarded(|| Run::start(self.threads(), seconds, &watcher, work)))
+        let (trace, started) = (self.log.as_ref().map(|_| Arc::<Trace>::default()), Instant::now());
+        let result = py.detach(|| {
+            guarded(|| Run::start(self.threads(), seconds, &watcher, trace.clone(), work))
+        });
+        for (log, trace) in self.log.iter().zip(trace) {
+            trace
+                .lines(started.elapsed())
+                .into_iter()
+                .try_for_each(|line| log.call1(py, (line,)).map(drop))?;
+        }
+        result
     }
 }
 

@@ -1,8 +1,11 @@
 //! Fits kernel models.
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
-use oxsvm_core::fit::{Calibration, Coefficients, Fitted, Options, Split, TrainingSet};
-use oxsvm_core::formulation::Formulation;
+use oxsvm_core::model::Coefficients;
+use oxsvm_core::plan::Forced;
+use oxsvm_core::train::{
+    self, Calibration, Fitted, Formulation, Options, Settings, Split, TrainingSet,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -97,19 +100,6 @@ impl FormulationArg {
     }
 }
 
-/// Memory for a series of fits to share.
-#[pyclass(module = "oxsvm._native")]
-#[derive(Default)]
-pub struct Scratch(oxsvm_core::fit::Scratch);
-
-#[pymethods]
-impl Scratch {
-    #[new]
-    fn new() -> Self {
-        Self::default()
-    }
-}
-
 #[derive(FromPyObject)]
 pub struct OptionsArg {
     tol: f64,
@@ -118,6 +108,7 @@ pub struct OptionsArg {
     cache_bytes: f64,
     convex: bool,
     all_weights: bool,
+    forced: Vec<String>,
 }
 
 #[pyfunction]
@@ -127,17 +118,16 @@ pub fn fit<'py>(
     sets: Vec<TrainingSetArg>,
     path: Vec<FormulationArg>,
     options: OptionsArg,
-    scratch: &mut Scratch,
     control: Control,
 ) -> PyResult<Vec<Vec<FittedFields<'py>>>> {
-    let OptionsArg { tol, shrinking, max_updates, cache_bytes, convex, all_weights } = options;
-    let options = Options { tol, shrinking, max_updates, cache_bytes, convex, all_weights };
+    let OptionsArg { tol, shrinking, max_updates, cache_bytes, convex, all_weights, forced } =
+        options;
+    let (settings, forced) = (Settings { tol, shrinking, max_updates }, Forced(forced));
+    let options = Options { settings, cache_bytes, convex, all_weights, forced };
     let gram = gram.view()?;
     let sets: Vec<_> = sets.iter().map(TrainingSetArg::view).collect::<PyResult<_>>()?;
     let path: Vec<_> = path.iter().map(FormulationArg::get).collect::<PyResult<_>>()?;
-    let fitted = control.run(py, |run| {
-        oxsvm_core::fit::fit(&gram, &sets, &path, (&options, &mut scratch.0), run)
-    })?;
+    let fitted = control.run(py, |run| train::fit(&gram, &sets, &path, &options, run))?;
     let convert =
         |models: Vec<Fitted>| models.into_iter().map(|m| FittedFields::new(py, m)).collect();
     Ok(fitted.into_iter().map(convert).collect())

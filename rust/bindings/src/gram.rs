@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
-use oxsvm_core::kernel::{BlockFunction, Formula, Gram, Lookup, Operator, Vectors};
+use oxsvm_core::kernel::{BlockFunction, Formula, Gram, Operator, Precomputed, Vectors};
 use oxsvm_simd::headroom::zeros;
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
@@ -87,7 +87,7 @@ impl GramArg<'_> {
         Ok(match self {
             Self::Vectors(formula, matrix) => Gram::Vectors(Vectors::new(*formula, matrix.view()?)),
             Self::Precomputed(matrix) => {
-                Gram::Lookup(Lookup { matrix: matrix.view()?, places: None })
+                Gram::Precomputed(Precomputed { matrix: matrix.view()?, indices: None })
             }
             Self::Plugin(data) => Gram::Plugin(data.clone()),
             Self::Function(function) => Gram::Function(function.clone()),

@@ -32,7 +32,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("simd_level", oxsvm_simd::level_name().map_err(PyValueError::new_err)?)?;
     module.add("bundled", bundled::capsules(module.py())?)?;
-    module.add_class::<fit::Scratch>()?;
     module.add_class::<plugin::Plugin>()?;
     module.add_class::<plugin::Instance>()?;
     module.add_class::<plugin::Prepared>()?;

@@ -1,7 +1,10 @@
 //! Fits and evaluates linear models.
 
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
-use oxsvm_core::linear::{self, Intercept, Limits, Task, Weights};
+use oxsvm_core::data::Weights;
+use oxsvm_core::linear::{self, Intercept, Limits, Problem, Task};
+use oxsvm_core::model::predict_linear;
+use oxsvm_core::plan::Forced;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -21,8 +24,8 @@ pub fn linear_scores(
     control: Control,
 ) -> PyResult<()> {
     let weights = Weights { values: weights.as_slice()?, intercepts: intercepts.as_slice()? };
-    let (matrix, output, out) = (matrix.view()?, output.view()?, out.as_slice_mut()?);
-    control.run(py, |run| linear::scores(&matrix, weights, output, out, run))
+    let (matrix, (output, classes), out) = (matrix.view()?, output.view()?, out.as_slice_mut()?);
+    control.run(py, |run| predict_linear(&matrix, weights, output, classes, out, run))
 }
 
 #[derive(FromPyObject)]
@@ -61,6 +64,7 @@ pub struct LinearOptionsArg {
     intercept_scaling: Option<f64>,
     tol: f64,
     max_iter: u64,
+    forced: Vec<String>,
 }
 
 /// Writes the weights and then the intercepts to `out`, and returns the iterations, the gap and why
@@ -74,15 +78,15 @@ pub fn fit_linear(
     mut out: PyReadwriteArray2<f64>,
     control: Control,
 ) -> PyResult<(u64, f64, &'static str)> {
-    let (intercept, limits) = (
-        options.intercept_scaling.map_or(Intercept::None, Intercept::Scaled),
-        Limits { tol: options.tol, max_iter: options.max_iter },
-    );
-    let (data, task, out) = (
-        (matrix.view()?, problem.rows.as_slice()?, problem.costs.as_slice()?),
-        problem.task()?,
-        out.as_slice_mut()?,
-    );
-    let report = control.run(py, |run| linear::fit(data, task, intercept, limits, out, run))?;
+    let LinearOptionsArg { intercept_scaling, tol, max_iter, forced } = options;
+    let problem = Problem {
+        matrix: matrix.view()?,
+        rows: problem.rows.as_slice()?,
+        costs: problem.costs.as_slice()?,
+        task: problem.task()?,
+        intercept: intercept_scaling.map_or(Intercept::None, Intercept::Scaled),
+    };
+    let (limits, forced, out) = (Limits { tol, max_iter }, Forced(forced), out.as_slice_mut()?);
+    let report = control.run(py, |run| linear::fit(&problem, limits, &forced, out, run))?;
     Ok((report.iterations, report.gap, stop_name(report.stop)))
 }

@@ -1,7 +1,7 @@
 //! Evaluates kernel models. Python allocates the outputs.
 
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2, PyUntypedArrayMethods};
-use oxsvm_core::predict::{self, Output, SparseWeights};
+use oxsvm_core::model::{self, Output, SparseWeights};
 use oxsvm_simd::headroom::zeros;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -40,7 +40,7 @@ impl OutputArg<'_> {
 }
 
 #[pyclass(frozen, module = "oxsvm._native")]
-pub struct Predictor(predict::Predictor);
+pub struct Predictor(model::Predictor);
 
 #[pymethods]
 impl Predictor {
@@ -58,7 +58,7 @@ impl Predictor {
         };
         Control::default().run(py, |_| {
             let weights = weights.map(|(pairs, matrix)| SparseWeights::new(pairs, &matrix));
-            predict::Predictor::new(&gram, &model, weights).map(Self)
+            model::Predictor::new(&gram, &model, weights).map(Self)
         })
     }
 

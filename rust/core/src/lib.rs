@@ -1,24 +1,25 @@
 //! Support vector machines, free of Python.
 //!
-//! Data flows one way. A [`kernel::Gram`] binds a kernel to samples; [`fit`] turns each class pair
-//! into a dual problem by way of [`formulation`], and the block SMO solver asks the Gram for
-//! blocks; [`predict`] evaluates the result. [`linear`] holds the solvers that work on weights.
+//! Each module uses only the groups above its own. docs/architecture.md follows a fit through them.
 
-pub mod fit;
-pub mod formulation;
-pub mod kernel;
-pub mod linear;
-pub mod predict;
-pub mod run;
-pub mod statistics;
+pub mod plan;
 
-mod cache;
-mod cholesky;
 mod error;
-mod face;
-mod probability;
+pub mod runtime;
+
+pub mod data;
+mod linalg;
+
+pub mod kernel;
+mod store;
+
+pub mod linear;
 mod smo;
-mod source;
-mod table;
+
+pub mod model;
+pub mod train;
+
+#[cfg(test)]
+mod testing;
 
 pub use error::{Error, Result};

@@ -6,15 +6,12 @@
 use fearless_simd::prelude::*;
 
 use crate::headroom::{Headroom, out_of_memory};
-use crate::sparse::MANY_FEATURES;
 use crate::{
     Aligned, Entries, Offsets, Real, lanes, load, prefetch, prefetch_beyond, splat, vectorized,
 };
 
 /// Columns in a panel: enough to hide the cost of finding each of a row's features.
 pub const INDEX_SPAN: usize = 512;
-/// With more nonzeros than this, most features would get lines, and those would leave the cache.
-const LARGEST_SHARE: f64 = 0.05;
 /// A line is faster than a list once this share of the columns have the feature.
 const LINE_SHARE: f64 = 0.08;
 /// Lines are padded to a multiple of the widest vector.
@@ -56,15 +53,6 @@ pub struct Postings<T> {
 }
 
 impl<T: Real> Postings<T> {
-    /// Whether `count` columns with these `entries` in all repay indexing, and outweigh the index's
-    /// part that grows with the `features`.
-    pub fn suit(count: usize, entries: usize, features: usize) -> bool {
-        let share = entries as f64 / (count * features) as f64;
-        features >= MANY_FEATURES
-            && count >= INDEX_SPAN / 4
-            && (1.0 / 32.0 / count.min(INDEX_SPAN) as f64..LARGEST_SHARE).contains(&share)
-    }
-
     /// From a panel of `columns` whose features are below `features`.
     pub fn new<'a>(
         columns: impl ExactSizeIterator<Item = Entries<'a, T>> + Clone,

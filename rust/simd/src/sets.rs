@@ -3,8 +3,8 @@
 
 use std::iter::repeat;
 
+use crate::scatter::{Block, for_each_block};
 use crate::sparse::SparseSink;
-use crate::spread::{Meeting, meet};
 use crate::{Aligned, Offsets, Real, vectorized};
 
 /// Columns in a panel, which is also the stride of each tile.
@@ -25,7 +25,7 @@ pub fn count_shared<'a, T: Real, E>(
 ) -> Result<(), E> {
     let mut totals = Aligned::zeroed(HEIGHT.min(rows.len()) * SET_SPAN);
     let mut counts = [[0; SET_SPAN]; HEIGHT];
-    let work = |Meeting { rows: span, columns, holds_row, line_of, table }: Meeting<u8>| {
+    let work = |Block { rows: span, columns, holds_row, line_of, table }: Block<u8>| {
         if holds_row {
             for (count, j) in counts[0].iter_mut().zip(columns.clone()) {
                 *count = column(j).iter().map(|&f| u8::from(line_of[f as usize] > 0)).sum();
@@ -49,7 +49,7 @@ pub fn count_shared<'a, T: Real, E>(
         sink(span, columns, &mut totals)
     };
     let left = (rows.len(), |i: usize| (rows[i], repeat(1u8)));
-    meet(left, (count, |j| (column(j), repeat(1u8))), features, (HEIGHT, SET_SPAN), work)
+    for_each_block(left, (count, |j| (column(j), repeat(1u8))), features, (HEIGHT, SET_SPAN), work)
 }
 
 #[inline(always)]

@@ -1,11 +1,11 @@
-//! The tile for sparse vectors: rows against a panel of columns that is [spread](crate::spread).
+//! The tile for sparse vectors: rows against a panel of columns that is [scattered](crate::scattered).
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use crate::headroom::reserve;
-use crate::spread::{Meeting, meet};
+use crate::headroom::{reserve, zeros};
+use crate::scatter::{Block, for_each_block};
 use crate::{Aligned, Offsets, Real, lanes, load, splat, vectorized};
 
 /// Vectors in a line: enough independent totals to keep the arithmetic units busy. With many
@@ -116,7 +116,7 @@ pub fn fold_sparse<'a, T: Real, F: Step, E>(
 ) -> Result<(), E> {
     let stride = sparse_span::<T>(features);
     let mut totals = Aligned::zeroed(HEIGHT.min(rows.len()) * stride);
-    let work = |Meeting { rows: span, columns, holds_row, line_of, table }: Meeting<T>| {
+    let work = |Block { rows: span, columns, holds_row, line_of, table }: Block<T>| {
         vectorized!(|simd| for (r, out) in span.clone().zip(totals.chunks_exact_mut(stride)) {
             let start = offsets.map(|(own, other)| (own[r], &other[columns.start..]));
             if holds_row {
@@ -133,7 +133,7 @@ pub fn fold_sparse<'a, T: Real, F: Step, E>(
         sink(span, columns, &mut totals)
     };
     let left = (rows.len(), |i: usize| listed(rows[i]));
-    meet(left, (count, |j| listed(column(j))), features, (HEIGHT, stride), work)
+    for_each_block(left, (count, |j| listed(column(j))), features, (HEIGHT, stride), work)
 }
 
 fn listed<T: Copy>((features, values): Entries<'_, T>) -> (&[u32], impl Iterator<Item = T>) {
@@ -170,7 +170,7 @@ fn fold_panel<T: Real, F: Step, S: Simd, const N: usize>(
     }
 }
 
-/// A column against a spread row: the steps of [`fold_panel`] in the same order, so the same bits.
+/// A column against a scattered row: the steps of [`fold_panel`] in the same order, so the same bits.
 #[inline(always)]
 fn fold_one<T: Real, F: Step, S: Simd>(
     simd: S,
@@ -191,6 +191,23 @@ fn fold_one<T: Real, F: Step, S: Simd>(
 }
 
 impl SparseRows<f64> {
+    /// So many rows, from entries that come by column. `entries` is called twice, and gives each
+    /// one's row, feature and value.
+    pub fn transposed(
+        count: usize,
+        mut entries: impl FnMut(&mut dyn FnMut(usize, u32, f64)),
+    ) -> Self {
+        let mut starts = zeros::<usize>(count + 2);
+        entries(&mut |row, _, _| starts[row + 2] += 1);
+        (2..starts.len()).for_each(|row| starts[row] += starts[row - 1]);
+        let (mut features, mut values) = (zeros(starts[count + 1]), zeros(starts[count + 1]));
+        entries(&mut |row, feature, value| {
+            (features[starts[row + 1]], values[starts[row + 1]]) = (feature, value);
+            starts[row + 1] += 1;
+        });
+        starts.pop();
+        Self { features, values, starts }
+    }
     /// Writes the fold of `F` for each of `rows` and each of `other`'s `columns`, row by row.
     pub fn fill<T: Real, F: Step>(
         &self,

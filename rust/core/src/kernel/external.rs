@@ -5,13 +5,14 @@ use std::sync::Arc;
 use oxsvm_plugin::Prepared;
 use oxsvm_simd::Real;
 
-use super::{SPAN, Sink, Tile, spans};
+use super::{SPAN, Sink, TileValues};
 use crate::Result;
+use oxsvm_simd::spans;
 
 /// Returns the block for the given rows and columns, row by row.
 pub type BlockFunction = Arc<dyn Fn(&[u32], &[u32]) -> Result<Vec<f64>> + Send + Sync>;
 
-/// Cycles that a value from NumPy code is taken to cost: dear enough to be cached.
+/// Cycles that a value from NumPy code is taken to cost: expensive enough to be cached.
 pub(super) const FUNCTION_COST: f64 = 50.0;
 /// Values in a call to a function: enough to hide the interpreter, few enough to stay in cache.
 const FUNCTION_BLOCK: usize = 1 << 18;
@@ -48,7 +49,7 @@ pub(super) fn sweep_plugin<T: Real>(
                 }
                 false => data.fill(rows, other, samples, bytemuck::cast_slice_mut(&mut values))?,
             }
-            sink(Tile::new(span, columns.clone(), &values, samples.len()))?;
+            sink(TileValues::new(span, columns.clone(), &values, samples.len()))?;
         }
     }
     Ok(())
@@ -77,7 +78,7 @@ pub(super) fn sweep_function<T: Real>(
             let values: Vec<T> = block.into_iter().map(T::of).collect();
             for part in spans(columns.len(), SPAN) {
                 let own = columns.start + part.start..columns.start + part.end;
-                sink(Tile::new(span.clone(), own, &values[part.start..], columns.len()))?;
+                sink(TileValues::new(span.clone(), own, &values[part.start..], columns.len()))?;
             }
         }
     }

@@ -49,7 +49,7 @@ impl Formula {
     }
 
     /// The rounding error of a scaled sample's kernel values, in units of the machine epsilon.
-    pub(super) fn roughness(self, half_square: f64) -> f64 {
+    pub(super) fn error_bound(self, half_square: f64) -> f64 {
         match self {
             Self::Linear { .. } => 2.0 * half_square,
             Self::Polynomial { coef0, degree, .. } => {

@@ -1,34 +1,37 @@
 //! Kernels bound to samples.
 //!
 //! There is one way to get values: pack some samples as [`Columns`], then [`Gram::sweep`] rows past
-//! them, and take each [`Tile`] of values while it is still in the first-level cache. Only this
+//! them, and take each [`TileValues`] of values while it is still in the first-level cache. Only this
 //! module knows how samples are stored.
 
-mod blocks;
-mod cover;
-mod dense;
 mod external;
 mod formula;
-mod frame;
-mod grid;
-mod lattice;
-mod lookup;
-mod sparse;
+mod gauss_transform;
+mod precomputed;
+mod products;
+mod runs;
+mod tiles;
+mod transform;
 mod vectors;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use cover::{Cover, GRAIN, Stretch};
 pub use external::BlockFunction;
 pub(crate) use external::plugin_height;
 pub use formula::Formula;
-pub use lookup::{Located, Lookup};
 use oxsvm_plugin::Prepared;
 use oxsvm_simd::{Real, spans};
+pub use precomputed::{GatherIndex, Precomputed};
+pub use runs::{AlignedRun, AlignedRuns, GRAIN};
+use tiles::{dense, quantised, sparse};
 pub use vectors::Vectors;
 
+use crate::plan::Tile;
 use crate::{Error, Result};
+
+/// A sample, and the factor on its kernel row.
+pub type Term = (u32, f64);
 
 /// Columns that a function, or the two parts of a combined kernel, are evaluated on at a time.
 const SPAN: usize = 512;
@@ -61,7 +64,7 @@ pub enum Gram<'a> {
     Vectors(Vectors<'a>),
     Plugin(Arc<Prepared>),
     Function(BlockFunction),
-    Lookup(Lookup<'a>),
+    Precomputed(Precomputed<'a>),
     Constant(f64),
     Combined(Operator, Box<[Gram<'a>; 2]>),
 }
@@ -76,7 +79,7 @@ pub struct Columns<T> {
 enum Packed<T> {
     Dense(dense::Columns<T>),
     Sparse(sparse::Columns<T>),
-    Grid(grid::Columns<T>),
+    Quantised(quantised::Columns<T>),
     Plugin(Arc<Prepared>),
     /// The rows' side needs the sample numbers alone.
     Numbers,
@@ -87,14 +90,14 @@ impl<T: Real> Columns<T> {
     /// Tiles start at multiples of this many columns, and end at one or at the last column.
     pub fn grain(&self) -> usize {
         match &self.packed {
-            Packed::Dense(_) | Packed::Grid(_) => dense::span::<T>(),
+            Packed::Dense(_) | Packed::Quantised(_) => dense::span::<T>(),
             Packed::Sparse(packed) => packed.span(),
             Packed::Plugin(data) => external::plugin_span(data),
             Packed::Numbers | Packed::Combined(_) => SPAN,
         }
     }
 
-    /// Promises that tiles will only be read by one [`Tile::add_dots`] each, which can then take
+    /// Promises that tiles will only be read by one [`TileValues::add_dots`] each, which can then take
     /// the RBF kernel's exponential on the way and save a pass.
     pub(crate) fn fused(self) -> Self {
         Self { fused: true, ..self }
@@ -106,7 +109,7 @@ impl<T: Real> Columns<T> {
 }
 
 /// Kernel values for a range of the swept rows and a range of the packed columns.
-pub struct Tile<'a, T> {
+pub struct TileValues<'a, T> {
     pub rows: Range<usize>,
     pub columns: Range<usize>,
     values: &'a [T],
@@ -115,7 +118,7 @@ pub struct Tile<'a, T> {
     exponents: bool,
 }
 
-impl<'a, T> Tile<'a, T> {
+impl<'a, T> TileValues<'a, T> {
     fn new(rows: Range<usize>, columns: Range<usize>, values: &'a [T], stride: usize) -> Self {
         Self { rows, columns, values, stride, exponents: false }
     }
@@ -133,14 +136,14 @@ impl<'a, T> Tile<'a, T> {
 }
 
 /// Takes tiles. For each row they come in column order, cut at places that the rows do not affect.
-pub type Sink<'a, T> = &'a mut dyn FnMut(Tile<T>) -> Result<()>;
+pub type Sink<'a, T> = &'a mut dyn FnMut(TileValues<T>) -> Result<()>;
 
 impl Gram<'_> {
     pub fn columns<T: Real>(&self, samples: &[u32]) -> Result<Columns<T>> {
         let packed = match self {
             Self::Vectors(vectors) => vectors.pack(samples)?,
             Self::Plugin(data) => Packed::Plugin(data.clone()),
-            Self::Function(_) | Self::Lookup(_) | Self::Constant(_) => Packed::Numbers,
+            Self::Function(_) | Self::Precomputed(_) | Self::Constant(_) => Packed::Numbers,
             Self::Combined(_, parts) => {
                 let pack = |span| Ok([parts[0].columns(span)?, parts[1].columns(span)?]);
                 Packed::Combined(samples.chunks(SPAN).map(pack).collect::<Result<_>>()?)
@@ -160,8 +163,8 @@ impl Gram<'_> {
             (Self::Vectors(vectors), Packed::Sparse(packed)) => {
                 packed.sweep(vectors, rows, columns.fused, sink)
             }
-            (Self::Vectors(vectors), Packed::Grid(packed)) => {
-                packed.sweep(vectors, vectors.known_grid(), rows, sink)
+            (Self::Vectors(vectors), Packed::Quantised(packed)) => {
+                packed.sweep(vectors, vectors.known_quantised(), rows, sink)
             }
             (Self::Plugin(data), Packed::Plugin(other)) => {
                 external::sweep_plugin(data, rows, other, samples, sink)
@@ -169,10 +172,10 @@ impl Gram<'_> {
             (Self::Function(function), _) => {
                 external::sweep_function(function, rows, samples, sink)
             }
-            (Self::Lookup(lookup), _) => lookup.sweep(rows, samples, sink),
+            (Self::Precomputed(precomputed), _) => precomputed.sweep(rows, samples, sink),
             (Self::Constant(value), _) => {
                 let values = &vec![T::of(*value); samples.len()];
-                sink(Tile::new(0..rows.len(), 0..samples.len(), values, 0))
+                sink(TileValues::new(0..rows.len(), 0..samples.len(), values, 0))
             }
             (Self::Combined(operator, parts), Packed::Combined(packed)) => {
                 sweep_combined(*operator, parts, rows, packed, sink)
@@ -187,7 +190,7 @@ impl Gram<'_> {
             Self::Vectors(vectors) => vectors.cost(),
             Self::Plugin(data) => data.cost(),
             Self::Function(_) => external::FUNCTION_COST,
-            Self::Lookup(_) => 1.0,
+            Self::Precomputed(_) => 1.0,
             Self::Constant(_) => 0.5,
             Self::Combined(_, parts) => parts[0].cost() + parts[1].cost(),
         }
@@ -207,21 +210,22 @@ impl Gram<'_> {
         }
     }
 
-    /// Whether the dense tile serves it, which is as fast for a few rows as for many.
-    pub fn is_dense(&self) -> bool {
-        matches!(self, Self::Vectors(vectors) if vectors.is_dense())
-    }
-
-    pub fn is_rbf(&self) -> bool {
-        matches!(self, Self::Vectors(Vectors { formula: Formula::Rbf { .. }, .. }))
+    pub fn tile(&self) -> Tile {
+        match self {
+            Self::Vectors(vectors) => vectors.tile(),
+            Self::Plugin(_) => Tile::Plugin,
+            Self::Function(_) => Tile::Function,
+            Self::Precomputed(_) => Tile::Precomputed,
+            Self::Constant(_) | Self::Combined(..) => Tile::Combined,
+        }
     }
 
     /// K(x, x) for each of `samples`, up to rounding.
     pub fn diagonal(&self, samples: &[u32]) -> Result<Vec<f64>> {
         match self {
             Self::Vectors(vectors) => vectors.diagonal(samples),
-            Self::Lookup(lookup) => {
-                Ok(samples.iter().map(|&sample| lookup.diagonal(sample)).collect())
+            Self::Precomputed(precomputed) => {
+                Ok(samples.iter().map(|&sample| precomputed.diagonal(sample)).collect())
             }
             Self::Plugin(data) => Ok(data.diagonal(samples)?),
             Self::Function(function) => external::function_diagonal(function, samples),
@@ -262,7 +266,7 @@ fn sweep_combined<T: Real>(
                 Ok(())
             })?;
             let columns = index * SPAN..index * SPAN + stride;
-            sink(Tile::new(span.clone(), columns, &values, stride))?;
+            sink(TileValues::new(span.clone(), columns, &values, stride))?;
         }
     }
     Ok(())

@@ -6,27 +6,28 @@ use std::sync::{Arc, OnceLock};
 use oxsvm_plugin::{Matrix, RowBuffer};
 use oxsvm_simd::{Real, dot, vectorized};
 
-use super::frame::{Frame, Rows};
-use super::grid::{self, Grid};
-use super::{Formula, Packed, dense, sparse};
+use super::tiles::quantised::{self, Quantised};
+use super::transform::{Rows, Transform};
+use super::{Formula, Packed, Term, dense, sparse};
 use crate::Result;
-use crate::linear::Hyperplane;
-use crate::linear::rows::{add_row, dot_row};
-use crate::run::{Run, for_each};
+use crate::data::Hyperplane;
+use crate::data::rows::{add_row, dot_row};
+use crate::plan::{Forced, Precision, Tile};
+use crate::runtime::{Run, for_each};
 
-/// Beyond this roughness, single precision leaves an RBF or sigmoid value under three digits.
-const ROUGHEST_SINGLE: f64 = 1e4;
+/// Beyond this rounding-error bound, single precision leaves an RBF or sigmoid value under three digits.
+const LARGEST_SINGLE_BOUND: f64 = 1e4;
 
 pub struct Vectors<'a> {
     pub matrix: Matrix<'a>,
     pub formula: Formula,
-    frame: OnceLock<Arc<Frame>>,
+    transform: OnceLock<Arc<Transform>>,
     /// The one packed copy, kept for training. Without it rows are converted as they are swept.
     single: OnceLock<Rows<f32>>,
-    /// The same in double precision: instead, or as well if it is small and will be read often.
+    /// The same in double precision, instead.
     double: OnceLock<Rows<f64>>,
     /// The packed copy instead, if the values lie on a grid.
-    grid: OnceLock<Option<Grid>>,
+    quantised: OnceLock<Option<Quantised>>,
 }
 
 /// Converted rows and, for each that was asked for, its place among them.
@@ -47,28 +48,35 @@ impl<'a> Vectors<'a> {
         Self {
             matrix,
             formula,
-            frame: OnceLock::new(),
+            transform: OnceLock::new(),
             single: OnceLock::new(),
             double: OnceLock::new(),
-            grid: OnceLock::new(),
+            quantised: OnceLock::new(),
         }
     }
 
-    fn frame(&self) -> &Arc<Frame> {
-        self.frame.get_or_init(|| Arc::new(Frame::new(self.formula, &self.matrix)))
+    fn transform(&self) -> &Arc<Transform> {
+        self.transform_with(&Forced::default())
     }
 
-    fn grid(&self) -> Option<&Grid> {
-        self.grid.get_or_init(|| Grid::find(self.frame(), &self.matrix)).as_ref()
+    fn transform_with(&self, forced: &Forced) -> &Arc<Transform> {
+        self.transform.get_or_init(|| Arc::new(Transform::new(self.formula, &self.matrix, forced)))
+    }
+
+    fn quantised(&self) -> Option<&Quantised> {
+        self.quantised.get_or_init(|| Quantised::find(self.transform(), &self.matrix)).as_ref()
     }
 
     /// The grid, if these samples have been packed as columns and have one.
-    pub(super) fn known_grid(&self) -> Option<&Grid> {
-        self.grid.get()?.as_ref()
+    pub(super) fn known_quantised(&self) -> Option<&Quantised> {
+        self.quantised.get()?.as_ref()
     }
 
-    pub(super) fn is_dense(&self) -> bool {
-        !self.frame().sparse
+    pub(super) fn tile(&self) -> Tile {
+        match self.transform().tile {
+            Tile::Quantised if self.known_quantised().is_none() => Tile::Dense,
+            tile => tile,
+        }
     }
 
     pub(super) fn diagonal(&self, samples: &[u32]) -> Result<Vec<f64>> {
@@ -88,7 +96,7 @@ impl<'a> Vectors<'a> {
         }
         let (mut norms, mut scratch) = (Vec::new(), Rows::<f64>::default());
         for samples in samples.chunks(256) {
-            let fetched = self.fetch(self.frame(), samples, &mut scratch)?;
+            let fetched = self.fetch(self.transform(), samples, &mut scratch)?;
             norms.extend((0..samples.len()).map(|i| fetched.rows.norms[fetched.place(i)]));
         }
         Ok(norms)
@@ -96,69 +104,55 @@ impl<'a> Vectors<'a> {
 
     fn converted<T: Real>(&self, samples: &[u32]) -> Result<Rows<T>> {
         let mut rows = Rows::default();
-        self.frame().convert(&self.matrix, samples, &mut rows).map(|()| rows)
+        self.transform().convert(&self.matrix, samples, &mut rows).map(|()| rows)
     }
 
     pub(super) fn cost(&self) -> f64 {
-        // Rows that only meet another set's columns never need a frame of their own.
+        // Rows that only meet another set's columns never need a transform of their own.
         let stored = || self.matrix.stored() as f64 / self.matrix.rows.max(1) as f64;
-        0.7 + self.frame.get().map_or_else(stored, |frame| frame.entries)
-            / if self.known_grid().is_some() { 28.0 } else { 16.0 }
+        let known = self.transform.get();
+        known
+            .map_or_else(|| Tile::Dense.cycles(stored()), |known| self.tile().cycles(known.entries))
     }
 
-    /// Readies the rows for training. Returns each one's [`Formula::roughness`], and whether
-    /// single precision is `wanted` and can represent the kernel.
-    pub(crate) fn prepare(&self, wanted: bool) -> Result<(Vec<f64>, bool)> {
-        if let Some(grid) = self.grid() {
+    /// Readies the rows for training, and raises `precision` if it cannot represent the kernel.
+    /// Returns each row's [`Formula::error_bound`].
+    pub(crate) fn prepare(&self, precision: &mut Precision, forced: &Forced) -> Result<Vec<f64>> {
+        self.transform_with(forced);
+        if let Some(quantised) = self.quantised() {
             // Exact distances leave an RBF value only its own rounding.
-            let roughness = |norm: f64| {
-                if let Formula::Rbf { .. } = self.formula {
-                    1.0
-                } else {
-                    self.formula.roughness(-norm)
-                }
-            };
-            return Ok((grid.norms(self.formula).map(roughness).collect(), wanted));
+            let is_rbf = matches!(self.formula, Formula::Rbf { .. });
+            let bound = |norm: f64| if is_rbf { 1.0 } else { self.formula.error_bound(-norm) };
+            return Ok(quantised.norms(self.formula).map(bound).collect());
         }
         let bounded = matches!(self.formula, Formula::Rbf { .. } | Formula::Sigmoid { .. });
         let all = Vec::from_iter(0..self.matrix.rows as u32);
-        if wanted {
+        if *precision == Precision::Single {
             let rows = self.converted::<f32>(&all)?;
-            let roughness: Vec<f64> =
-                rows.norms.iter().map(|&norm| self.formula.roughness(-f64::from(norm))).collect();
-            let roughest = roughness.iter().fold(0.0, |a: f64, &b| a.max(b));
+            let error_bound: Vec<f64> =
+                rows.norms.iter().map(|&norm| self.formula.error_bound(-f64::from(norm))).collect();
+            let largest = error_bound.iter().fold(0.0, |a: f64, &b| a.max(b));
             let fits = if bounded {
-                roughest < ROUGHEST_SINGLE
+                largest < LARGEST_SINGLE_BOUND
             } else {
-                (1e-15..1e15).contains(&roughest)
+                (1e-15..1e15).contains(&largest)
             };
             if fits {
                 let _ = self.single.set(rows);
-                return Ok((roughness, true));
+                return Ok(error_bound);
             }
         }
+        *precision = Precision::Double;
         let _ = self.double.set(self.converted(&all)?);
         // Far rows get exact distances, and tanh saturates.
-        let ceiling = if bounded { ROUGHEST_SINGLE } else { f64::INFINITY };
-        let roughness = |norm: f64| self.formula.roughness(-norm).min(ceiling);
-        Ok((self.norms(&all)?.into_iter().map(roughness).collect(), false))
-    }
-
-    /// Keeps sparse rows, which are slow to convert, in double precision too if they fit in `room`.
-    /// Returns the bytes that this took.
-    pub(crate) fn keep_double(&self, room: f64) -> Result<f64> {
-        let entries = self.single.get().map_or(0, |rows| rows.sparse.values.len());
-        let bytes = (entries * (size_of::<f64>() + size_of::<u32>())) as f64;
-        if entries == 0 || bytes > room {
-            return Ok(0.0);
-        }
-        let _ = self.double.set(self.converted(&Vec::from_iter(0..self.matrix.rows as u32))?);
-        Ok(bytes)
+        let ceiling = if bounded { LARGEST_SINGLE_BOUND } else { f64::INFINITY };
+        let error_bound = |norm: f64| self.formula.error_bound(-norm).min(ceiling);
+        Ok(self.norms(&all)?.into_iter().map(error_bound).collect())
     }
 
     pub(super) fn fetch<'b, T: Real>(
         &'b self,
-        frame: &Frame,
+        transform: &Transform,
         rows: &'b [u32],
         scratch: &'b mut Rows<T>,
     ) -> Result<Fetched<'b, T>> {
@@ -166,24 +160,28 @@ impl<'a> Vectors<'a> {
         if let Some(stored) = stored.downcast_ref::<OnceLock<Rows<T>>>().and_then(OnceLock::get) {
             return Ok(Fetched { rows: stored, places: Some(rows) });
         }
-        frame.convert(&self.matrix, rows, scratch)?;
+        transform.convert(&self.matrix, rows, scratch)?;
         Ok(Fetched { rows: scratch, places: None })
     }
 
     pub(super) fn pack<T: Real>(&self, samples: &[u32]) -> Result<Packed<T>> {
-        let frame = self.frame().clone();
-        Ok(match self.grid() {
-            Some(grid) => Packed::Grid(grid::Columns::new(frame, grid, samples)?),
-            None if frame.sparse => Packed::Sparse(sparse::Columns::new(frame, self, samples)?),
-            None => Packed::Dense(dense::Columns::new(frame, self, samples)?),
+        let transform = self.transform().clone();
+        Ok(match self.quantised() {
+            Some(quantised) => {
+                Packed::Quantised(quantised::Columns::new(transform, quantised, samples)?)
+            }
+            None if transform.tile.is_sparse() => {
+                Packed::Sparse(sparse::Columns::new(transform, self, samples)?)
+            }
+            None => Packed::Dense(dense::Columns::new(transform, self, samples)?),
         })
     }
 
-    /// Σ factor * row over the `terms`, in the frame's columns.
-    fn combine(&self, terms: &[(u32, f64)]) -> Result<Vec<f64>> {
-        let (mut sum, mut rows) = (vec![0.0; self.frame().width], Rows::<f64>::default());
+    /// Σ factor * row over the `terms`, in the transform's columns.
+    fn combine(&self, terms: &[Term]) -> Result<Vec<f64>> {
+        let (mut sum, mut rows) = (vec![0.0; self.transform().width], Rows::<f64>::default());
         for terms in terms.chunks(64) {
-            self.frame().convert(
+            self.transform().convert(
                 &self.matrix,
                 &Vec::from_iter(terms.iter().map(|term| term.0)),
                 &mut rows,
@@ -199,7 +197,7 @@ impl<'a> Vectors<'a> {
     pub(super) fn add_linear_product(
         &self,
         rows: &[u32],
-        terms: &[(u32, f64)],
+        terms: &[Term],
         out: &mut [f64],
         run: &Run,
     ) -> Result<()> {
@@ -208,7 +206,7 @@ impl<'a> Vectors<'a> {
         for_each(cycles, rows.chunks(1024).zip(out.chunks_mut(1024)), |(rows, out)| {
             let mut converted = Rows::<f64>::default();
             for (rows, out) in rows.chunks(32).zip(out.chunks_mut(32)) {
-                self.frame().convert(&self.matrix, rows, &mut converted)?;
+                self.transform().convert(&self.matrix, rows, &mut converted)?;
                 vectorized!(|simd| for (i, out) in out.iter_mut().enumerate() {
                     *out += dot_row(simd, converted.get(i), &weights);
                 });
@@ -218,10 +216,10 @@ impl<'a> Vectors<'a> {
     }
 
     /// The linear function with these `terms`.
-    pub(crate) fn collapse(&self, terms: &[(u32, f64)]) -> Result<Hyperplane> {
-        let (frame, weights) = (self.frame(), self.combine(terms)?);
-        let shift = -weights.iter().zip(frame.centre()).map(|(w, c)| w * c).sum::<f64>();
-        let original = |j: usize| frame.kept.as_ref().map_or(j as u32, |kept| kept[j]);
+    pub(crate) fn collapse(&self, terms: &[Term]) -> Result<Hyperplane> {
+        let (transform, weights) = (self.transform(), self.combine(terms)?);
+        let shift = -weights.iter().zip(transform.centre()).map(|(w, c)| w * c).sum::<f64>();
+        let original = |j: usize| transform.kept.as_ref().map_or(j as u32, |kept| kept[j]);
         let nonzero = weights.into_iter().enumerate().filter(|&(_, w)| w != 0.0);
         let (columns, weights) = nonzero.map(|(j, w)| (original(j), w)).unzip();
         Ok(Hyperplane { columns, weights, shift })
@@ -229,7 +227,7 @@ impl<'a> Vectors<'a> {
 
     /// A bound on the rounding error of the sum over `terms` of dot products with a like sample,
     /// if no centre is taken from them first.
-    pub(crate) fn expansion_error(&self, terms: &[(u32, f64)]) -> f64 {
+    pub(crate) fn expansion_error(&self, terms: &[Term]) -> f64 {
         let (mut buffer, mut total, mut longest) = (RowBuffer::default(), 0.0, 0.0f64);
         vectorized!(|simd| for &(sample, factor) in terms {
             let values = self.matrix.row(sample as usize, &mut buffer).values;

@@ -10,65 +10,47 @@ use oxsvm_simd::{Real, vectorized};
 
 use super::design::Design;
 use super::lanes::Lanes;
-use super::loss::{Loss, Measure, Shape, assess, pull};
-use super::{Limits, Point, Report};
+use super::loss::{Interval, Loss, Measure, Shape};
+use super::{Iterate, Limits, Report};
 use crate::Result;
-use crate::run::{Run, Stop};
+use crate::plan::Precision;
+use crate::plan::linear::Plan;
+use crate::runtime::{Run, Stop};
 
-pub const MOST_LANES: usize = 16;
 /// Rows with more entries than this in all are worth prefetching.
 const FAR_ENTRIES: usize = 1 << 17;
 /// Scores are expected to move by no more than this share of the worst violation.
-const REST: f64 = 0.05;
+const SHRINKING_MARGIN: f64 = 0.05;
 /// Each step goes this many times as far as is best for its own row. Any factor below 2 converges.
-const OVERSHOOT: f64 = 1.3;
+const RELAXATION: f64 = 1.3;
 /// A look at the gap reads every row, so the epochs between two cover twice as many, up to this.
 const MOST_SHORT_EPOCHS: usize = 30;
 /// The intercept adds at most this share to the curvature of a typical step.
 const LEVERAGE: f64 = 0.05;
-/// The gap is noisy, so its rate is judged over this share of the rival's time, and over no
+/// The gap is noisy, so its rate is judged over this share of the Newton method's time, and over no
 /// fewer epochs than this.
 const JUDGED: f64 = 0.025;
 const FEWEST_JUDGED: f64 = 14.0;
-/// Single precision is used for gaps no finer than this.
-const FINEST_SINGLE: f64 = 1e-5;
 
-/// Roughly the cycles that an epoch takes for one problem of `size` outputs, of `outputs` in all.
-pub fn epoch_cost(design: &Design, outputs: usize, size: usize) -> f64 {
-    let passes = if outputs == 1 || !design.matrix.is_sparse() { 3.0 } else { 1.0 };
-    design.len() as f64
-        * (passes * size.div_ceil(8) as f64 * design.row_cost() + 40.0 * size as f64)
-}
-
-/// Roughly the epochs that a problem takes. They grow with the cost times the rows' squared norm.
-pub fn expected_epochs(design: &Design, loss: &Loss) -> f64 {
-    let stiffness = design.stiffness(&loss.costs);
-    // With more columns than rows the dual is well conditioned whatever the cost.
-    let stiffness = if design.len() < design.width() { stiffness.min(2.0) } else { stiffness };
-    (10.0 + 10.0 * stiffness) * if loss.is_squared() { 1.0 } else { 4.0 }
-}
-
-/// A point for each independent problem in `loss`. One that would take more than `rival` further
-/// epochs is handed back as `Stalled`.
+/// A point for each independent problem in `loss`. One that Newton's method would finish sooner is
+/// handed back as `Stalled`.
 pub fn solve(
     design: &Design,
     loss: &Loss,
-    lanes: bool,
-    rival: f64,
+    plan: &Plan,
     limits: Limits,
     run: &Run,
-) -> Result<Vec<Point>> {
-    match (lanes, limits.tol >= FINEST_SINGLE) {
-        (false, _) => Descent::<f64, 1>::new(design, loss)?.run(rival, limits, run),
-        (true, true) if loss.outputs <= 8 => {
-            Descent::<f32, 8>::new(design, loss)?.run(rival, limits, run)
-        }
-        (true, true) => Descent::<f32, 16>::new(design, loss)?.run(rival, limits, run),
-        (true, false) => Descent::<f64, 8>::new(design, loss)?.run(rival, limits, run),
-    }
+) -> Result<Vec<Iterate>> {
+    let solve = match plan.precision {
+        _ if plan.outputs == 1 => CoordinateDescent::<f64, 1>::solve,
+        Precision::Single if loss.outputs <= 8 => CoordinateDescent::<f32, 8>::solve,
+        Precision::Single => CoordinateDescent::<f32, 16>::solve,
+        Precision::Double => CoordinateDescent::<f64, 8>::solve,
+    };
+    solve(design, loss, plan.newton_epochs, limits, run)
 }
 
-struct Descent<'a, T, const L: usize> {
+struct CoordinateDescent<'a, T, const L: usize> {
     design: &'a Design<'a>,
     loss: &'a Loss,
     weights: Lanes<T, L>,
@@ -77,14 +59,14 @@ struct Descent<'a, T, const L: usize> {
     sums: Vec<f64>,
     duals: Vec<f64>,
     /// By entry: left alone until the next look at the gap.
-    resting: Vec<bool>,
+    shrunk: Vec<bool>,
     squares: Vec<f64>,
     /// How far the intercept moves with Σ cα, within an epoch.
     leverage: f64,
 }
 
-impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
-    fn new(design: &'a Design, loss: &'a Loss) -> Result<Self> {
+impl<'a, T: Real, const L: usize> CoordinateDescent<'a, T, L> {
+    fn new(design: &'a Design, loss: &'a Loss) -> Self {
         let mut buffer = RowBuffer::default();
         let mut squares = vec![0.0; design.len()];
         vectorized!(|simd| for (i, square) in squares.iter_mut().enumerate() {
@@ -93,34 +75,38 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         });
         let free = design.intercept_penalty() == 0.0;
         let typical = (squares.iter().sum::<f64>() / squares.len() as f64).max(1e-12);
-        Ok(Self {
+        Self {
             weights: Lanes::zeroed(design.width(), loss.outputs),
-            intercepts: vec![if free { loss.location().0 } else { 0.0 }; loss.outputs],
+            intercepts: vec![if free { loss.location().centre } else { 0.0 }; loss.outputs],
             sums: vec![0.0; loss.outputs],
             duals: vec![0.0; loss.costs.len()],
-            resting: vec![false; loss.costs.len()],
+            shrunk: vec![false; loss.costs.len()],
             squares,
             leverage: design.bias() * (LEVERAGE * typical).min(design.intercept_penalty().powi(-2)),
             design,
             loss,
-        })
+        }
     }
 
-    fn run(mut self, rival: f64, limits: Limits, run: &Run) -> Result<Vec<Point>> {
-        let size = if let Shape::Simplex { .. } = self.loss.shape { self.loss.outputs } else { 1 };
-        let mut reports =
-            vec![Report { gap: f64::INFINITY, ..Report::default() }; self.loss.outputs / size];
-        // A problem keeps this until it stops for another reason.
-        reports.iter_mut().for_each(|report| report.stop = Stop::OutOfTime);
-        run.in_time(self.iterate(&mut reports, rival, limits, run))?;
-        let point = |(problem, report)| self.point(problem * size..(problem + 1) * size, report);
+    fn solve(
+        design: &'a Design,
+        loss: &'a Loss,
+        newton_epochs: f64,
+        limits: Limits,
+        run: &Run,
+    ) -> Result<Vec<Iterate>> {
+        let size = if let Shape::Simplex { .. } = loss.shape { loss.outputs } else { 1 };
+        let (mut descent, mut reports) =
+            (Self::new(design, loss), vec![Report::UNSOLVED; loss.outputs / size]);
+        run.in_time(descent.iterate(&mut reports, newton_epochs, limits, run))?;
+        let point = |(problem, report)| descent.point(problem * size..(problem + 1) * size, report);
         Ok(reports.into_iter().enumerate().map(point).collect())
     }
 
     fn iterate(
         &mut self,
         reports: &mut [Report],
-        rival: f64,
+        newton_epochs: f64,
         limits: Limits,
         run: &Run,
     ) -> Result<()> {
@@ -129,7 +115,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         let (mut order, mut epochs) = (Vec::from_iter(0..self.design.len() as u32), 0);
         // Each problem's absolute gap at an earlier look, and the epochs of work since.
         let mut history = vec![(f64::INFINITY, 0.0); reports.len()];
-        let mut awake = vec![1.0; reports.len()];
+        let mut active = vec![1.0; reports.len()];
         while running.contains(&true) {
             let fewest = (2 * self.design.len() / order.len().max(1)).min(MOST_SHORT_EPOCHS);
             let batch = if limits.max_iter == 0 { 0 } else { fewest.max(3 + epochs / 8) };
@@ -149,19 +135,20 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
                 let report = &mut reports[problem];
                 (report.gap, report.iterations) = (gap, report.iterations + u64::from(batch > 0));
                 let (earlier, work) = &mut history[problem];
-                *work += 0.5 + batch as f64 * std::mem::replace(&mut awake[problem], share);
+                *work += 0.5 + batch as f64 * std::mem::replace(&mut active[problem], share);
                 // The relative gap stays near 1 for as long as the loss dwarfs the least objective.
                 let absolute = gap * objective;
                 let needed = *work * (gap / limits.tol).ln() / (*earlier / absolute).ln().max(0.0);
-                let judged = *work >= (JUDGED * rival).max(FEWEST_JUDGED);
-                let hopeless =
-                    !gap.is_finite() || (judged && needed > rival) || report.iterations > 40;
+                let judged = *work >= (JUDGED * newton_epochs).max(FEWEST_JUDGED);
+                let hopeless = !gap.is_finite()
+                    || (judged && needed > newton_epochs)
+                    || report.iterations > 40;
                 if judged || earlier.is_infinite() {
                     (*earlier, *work) = (absolute, 0.0);
                 }
                 report.gap = if gap.is_nan() { f64::INFINITY } else { gap };
                 if let Some(stop) =
-                    limits.verdict(report, run)?.or(hopeless.then_some(Stop::Stalled))
+                    limits.stop_reason(report, run)?.or(hopeless.then_some(Stop::Stalled))
                 {
                     (report.stop, running[problem]) = (stop, false);
                 }
@@ -169,19 +156,16 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
             // With several lanes, the order must not depend on which rows the others rest.
             if L == 1 {
                 order =
-                    (0..self.design.len() as u32).filter(|&i| !self.resting[i as usize]).collect();
+                    (0..self.design.len() as u32).filter(|&i| !self.shrunk[i as usize]).collect();
             }
-            for resting in self.resting.chunks_exact_mut(self.loss.outputs) {
-                resting
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(k, resting)| *resting |= !running[k / size]);
+            for shrunk in self.shrunk.chunks_exact_mut(self.loss.outputs) {
+                shrunk.iter_mut().enumerate().for_each(|(k, shrunk)| *shrunk |= !running[k / size]);
             }
         }
         Ok(())
     }
 
-    fn point(&self, outputs: std::ops::Range<usize>, report: Report) -> Point {
+    fn point(&self, outputs: std::ops::Range<usize>, report: Report) -> Iterate {
         let (width, size) = (self.design.width(), outputs.len());
         let mut weights = vec![0.0; (width + 1) * size];
         for (k, output) in outputs.clone().enumerate() {
@@ -192,7 +176,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
                 .for_each(|(out, weight)| out[k] = weight);
         }
         let duals = self.duals.chunks(self.loss.outputs).flat_map(|duals| &duals[outputs.clone()]);
-        Point { weights, duals: duals.copied().collect(), report }
+        Iterate { weights, duals: duals.copied().collect(), report }
     }
 
     #[inline(always)]
@@ -218,7 +202,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
         let rows: Vec<usize> = order
             .iter()
             .map(|&i| i as usize)
-            .filter(|&i| self.resting[i * k..][..k].contains(&false))
+            .filter(|&i| self.shrunk[i * k..][..k].contains(&false))
             .collect();
         let (mut scores, mut steps) = (vec![0.0; k], vec![0.0; k]);
         for rows in rows.chunks(512) {
@@ -235,25 +219,29 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
                 }
                 let (row, square, first) = (
                     design.row(i, &mut buffer),
-                    ((self.squares[i] + self.leverage) * OVERSHOOT.recip()).max(1e-300),
+                    ((self.squares[i] + self.leverage) * RELAXATION.recip()).max(1e-300),
                     i * k,
                 );
                 self.score(simd, row, scores);
                 match &loss.shape {
-                    Shape::Simplex { .. } => loss.respond(
+                    Shape::Simplex { .. } => loss.proximal_duals(
                         first,
                         scores,
                         &self.duals[first..],
                         loss.costs[first] * square,
                         steps,
                     ),
-                    Shape::Interval { low, high, squared } => {
+                    &Shape::Intervals { ref low, ref high, squared } => {
                         for (e, (step, &score)) in (first..).zip(steps.iter_mut().zip(&*scores)) {
-                            let width = (loss.costs[e] * square).max(1e-300);
-                            *step = if self.resting[e] {
+                            let smoothing = (loss.costs[e] * square).max(1e-300);
+                            *step = if self.shrunk[e] {
                                 self.duals[e]
                             } else {
-                                pull((low[e], high[e], *squared), score, self.duals[e], width)
+                                Interval { low: low[e], high: high[e], squared }.proximal_dual(
+                                    score,
+                                    self.duals[e],
+                                    smoothing,
+                                )
                             };
                         }
                     }
@@ -269,7 +257,7 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
     }
 
     /// How far an output's intercept is from balance.
-    fn intercept_slope(&self, output: usize) -> f64 {
+    fn intercept_residual(&self, output: usize) -> f64 {
         let penalty = self.design.intercept_penalty().powi(2);
         self.design.bias() * self.sums[output] - penalty * self.intercepts[output]
     }
@@ -277,11 +265,11 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
     /// Ties the intercepts of the `running` outputs to where they are now.
     fn release_intercepts(&mut self, running: impl Fn(usize) -> bool) {
         for output in (0..self.loss.outputs).filter(|&output| running(output)) {
-            self.intercepts[output] += self.leverage * self.intercept_slope(output);
+            self.intercepts[output] += self.leverage * self.intercept_residual(output);
         }
     }
 
-    /// Looks at every row. Returns each problem's relative gap, objective and share of rows awake.
+    /// Looks at every row. Returns each problem's relative gap, objective and share of active rows.
     fn survey(&mut self, size: usize, run: &Run) -> Result<Vec<(f64, f64, f64)>> {
         let (design, loss, mut buffer) = (self.design, self.loss, RowBuffer::default());
         let k = if L == 1 { 1 } else { loss.outputs };
@@ -299,26 +287,28 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
             );
             run.check()?;
         }
-        let mut awake = vec![0.0; k / size];
+        let mut active = vec![0.0; k / size];
         match &loss.shape {
-            Shape::Interval { low, high, squared } => {
+            &Shape::Intervals { ref low, ref high, squared } => {
                 for (e, lane) in (0..scores.len()).zip((0..k).cycle()) {
-                    measures[lane].add(assess(
-                        (low[e], high[e], *squared),
+                    measures[lane].add(Interval { low: low[e], high: high[e], squared }.measure(
                         loss.costs[e],
                         scores[e],
                         self.duals[e],
                     ));
                 }
                 for (e, lane) in (0..scores.len()).zip((0..k).cycle()) {
-                    // An entry rests if no score within reach would move it.
-                    let reach = REST * measures[lane].violation;
+                    // An entry is shrunk if no score within reach would move it.
+                    let reach = SHRINKING_MARGIN * measures[lane].violation;
                     let stays = |shift: f64| {
-                        pull((low[e], high[e], *squared), scores[e] + shift, self.duals[e], 1.0)
-                            == self.duals[e]
+                        Interval { low: low[e], high: high[e], squared }.proximal_dual(
+                            scores[e] + shift,
+                            self.duals[e],
+                            1.0,
+                        ) == self.duals[e]
                     };
-                    self.resting[e] = stays(reach) & stays(-reach);
-                    awake[lane] += f64::from(!self.resting[e]);
+                    self.shrunk[e] = stays(reach) & stays(-reach);
+                    active[lane] += f64::from(!self.shrunk[e]);
                 }
             }
             Shape::Simplex { labels } => {
@@ -326,25 +316,26 @@ impl<'a, T: Real, const L: usize> Descent<'a, T, L> {
                 for (i, scores) in scores.chunks_exact(k).enumerate() {
                     let label = labels[i] as usize;
                     let clear = (0..k).all(|r| r == label || scores[r] + 1.1 < scores[label]);
-                    let rests = clear && self.duals[i * k + label] == 0.0;
-                    self.resting[i * k..][..k].fill(rests);
-                    awake[0] += f64::from(!rests);
+                    let shrinks = clear && self.duals[i * k + label] == 0.0;
+                    self.shrunk[i * k..][..k].fill(shrinks);
+                    active[0] += f64::from(!shrinks);
                 }
             }
         }
-        let (penalties, spread) = (self.penalties(), loss.location().1);
-        let gap = |(problem, (measure, awake)): (usize, (Measure, f64))| {
+        let (penalties, target_scale) = (self.penalties(), loss.location().scale);
+        let gap = |(problem, (measure, active)): (usize, (Measure, f64))| {
             let outputs = problem * size..(problem + 1) * size;
-            let unbalanced: f64 =
-                outputs.map(|k| design.intercept_gap(self.intercept_slope(k), spread)).sum();
+            let unbalanced: f64 = outputs
+                .map(|k| design.intercept_gap(self.intercept_residual(k), target_scale))
+                .sum();
             let objective = measure.loss + penalties[problem * size..][..size].iter().sum::<f64>();
             (
                 if objective == 0.0 { 0.0 } else { (measure.gap + unbalanced) / objective },
                 objective,
-                awake / design.len() as f64,
+                active / design.len() as f64,
             )
         };
-        Ok(measures.into_iter().zip(awake).enumerate().map(gap).collect())
+        Ok(measures.into_iter().zip(active).enumerate().map(gap).collect())
     }
 
     /// By output.

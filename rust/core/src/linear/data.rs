@@ -3,23 +3,22 @@
 //! Columns that share a huge offset are nearly parallel to each other and to the intercept, which
 //! costs a solver most of its digits. A free intercept absorbs their centre. Otherwise a
 //! reflection, which leaves the L2 penalty unchanged, turns their centre onto one axis, and all
-//! that remains is a badly scaled column. The L1 penalty has [its own way](super::l1_offsets).
+//! that remains is a badly scaled column. The L1 penalty has [its own way](super::l1::offsets).
 
 use oxsvm_plugin::{Layout, Matrix, RowBuffer};
 use oxsvm_simd::SparseRows;
 use oxsvm_simd::headroom::zeros;
 
-use super::rows::as_matrix;
 use super::{Design, Intercept};
 use crate::Result;
-use crate::run::Run;
+use crate::data::rows::as_matrix;
+use crate::plan::linear::compresses;
+use crate::runtime::Run;
 
 /// A column is offset if its values differ by less than this share of their size.
 const OFFSET: f64 = 1e-3;
 /// The same for the L1 penalty, whose coordinate descent suffers sooner from parallel columns.
 const L1_OFFSET: f64 = 0.05;
-/// Dense storage with a smaller share of nonzeros is worth compressing.
-const SPARSE: f64 = 0.15;
 const SAMPLE_ROWS: usize = 31;
 
 pub struct Data<'a> {
@@ -59,7 +58,7 @@ impl<'a> Data<'a> {
     pub fn new(matrix: Matrix<'a>, intercept: Intercept, round: bool, run: &Run) -> Result<Self> {
         let free = intercept == Intercept::Scaled(f64::INFINITY);
         let (offsets, density) = survey(&matrix, if round { OFFSET } else { L1_OFFSET });
-        let compress = density < SPARSE && matrix.columns >= 32;
+        let compress = compresses(density, matrix.columns);
         let used = matrix.few_used_columns();
         let misfit =
             matches!(matrix.layout, Layout::ColumnMajor) || (compress && !matrix.is_sparse());
@@ -190,15 +189,15 @@ fn survey(matrix: &Matrix, share: f64) -> (Vec<(u32, f64)>, f64) {
         if i == 0 {
             row.for_each(|column, x| candidates.push((column as u32, x, 0.0)));
         }
-        candidates.retain_mut(|(column, first, spread)| {
+        candidates.retain_mut(|(column, first, range)| {
             let position =
                 row.indices.map_or(Ok(*column as usize), |indices| indices.binary_search(column));
-            *spread = spread.max((position.map_or(0.0, |at| row.values[at]) - *first).abs());
-            *spread < share * first.abs()
+            *range = range.max((position.map_or(0.0, |at| row.values[at]) - *first).abs());
+            *range < share * first.abs()
         });
     }
     // A constant of ordinary size does no harm.
-    candidates.retain(|&(_, first, spread)| spread > 0.0 || first.abs() > 1.0 / OFFSET);
+    candidates.retain(|&(_, first, range)| range > 0.0 || first.abs() > 1.0 / OFFSET);
     (
         candidates.into_iter().map(|(column, first, _)| (column, first)).collect(),
         nonzeros as f64 / (count * matrix.columns) as f64,

@@ -4,10 +4,11 @@ use oxsvm_plugin::{Matrix, Row, RowBuffer};
 use oxsvm_simd::{add_scaled, vectorized};
 
 use super::Intercept;
-use super::rows::add_row;
-use super::scores::Packed;
 use crate::Result;
-use crate::run::{Run, for_each, task_rows};
+use crate::data::rows::{add_row, prefetch_row};
+use crate::data::{PackedWeights, Weights};
+use crate::plan::linear::Rows;
+use crate::runtime::{Run, for_each, task_rows};
 
 /// Sums over rows are cut into at most this many parts, whatever the threads, and added in order.
 const MOST_PARTS: usize = 8;
@@ -16,11 +17,18 @@ pub struct Design<'a> {
     pub matrix: Matrix<'a>,
     pub rows: &'a [u32],
     pub intercept: Intercept,
+    pub shape: Rows,
+}
+
+/// Of so many rows of `matrix`.
+pub fn shape(matrix: &Matrix, count: usize) -> Rows {
+    let entries = matrix.stored() as f64 / matrix.rows as f64;
+    Rows { count, columns: matrix.columns, entries, sparse: matrix.is_sparse() }
 }
 
 impl<'a> Design<'a> {
     pub fn new(matrix: Matrix<'a>, rows: &'a [u32], intercept: Intercept) -> Self {
-        Self { matrix, rows, intercept }
+        Self { matrix, rows, intercept, shape: shape(&matrix, rows.len()) }
     }
 
     pub fn len(&self) -> usize {
@@ -29,15 +37,6 @@ impl<'a> Design<'a> {
 
     pub fn width(&self) -> usize {
         self.matrix.columns
-    }
-
-    /// The mean number of stored entries in a row.
-    pub fn entries(&self) -> f64 {
-        self.matrix.stored() as f64 / self.matrix.rows as f64
-    }
-
-    pub fn row_entries(&self, index: usize) -> usize {
-        self.matrix.span(self.rows[index] as usize).len()
     }
 
     /// The mean squared norm of a sample of rows.
@@ -50,13 +49,8 @@ impl<'a> Design<'a> {
     }
 
     /// The mean of the `costs` times that: how far a row's own dual variable can move its score.
-    pub fn stiffness(&self, costs: &[f64]) -> f64 {
+    pub fn dual_curvature(&self, costs: &[f64]) -> f64 {
         self.mean_square() * costs.iter().sum::<f64>() / costs.len() as f64
-    }
-
-    /// Cycles to multiply one row by one vector.
-    pub fn row_cost(&self) -> f64 {
-        15.0 + self.entries() * if self.matrix.is_sparse() { 2.0 } else { 0.5 }
     }
 
     /// What the intercept multiplies: 1, or 0 if there is none.
@@ -72,10 +66,11 @@ impl<'a> Design<'a> {
         }
     }
 
-    /// The share of the duality gap that an intercept with this `slope` stands for. If it is free,
-    /// or nearly, that depends on how far off it may be: the targets' `spread`.
-    pub fn intercept_gap(&self, slope: f64, spread: f64) -> f64 {
-        (0.5 * (slope / self.intercept_penalty()).powi(2)).min(slope.abs() * spread)
+    /// The share of the duality gap that an intercept with this `neg_gradient` stands for. If it is free,
+    /// or nearly, that depends on how far off it may be: the targets' `target_scale`.
+    pub fn intercept_gap(&self, neg_gradient: f64, target_scale: f64) -> f64 {
+        (0.5 * (neg_gradient / self.intercept_penalty()).powi(2))
+            .min(neg_gradient.abs() * target_scale)
     }
 
     #[inline(always)]
@@ -85,16 +80,16 @@ impl<'a> Design<'a> {
 
     #[inline(always)]
     pub fn prefetch(&self, index: usize) {
-        super::rows::prefetch_row(&self.matrix, self.rows[index] as usize);
+        prefetch_row(&self.matrix, self.rows[index] as usize);
     }
 
     /// Writes each row's scores under `weights`, which end with the intercepts.
     pub fn multiply(&self, weights: &[f64], out: &mut [f64], run: &Run) -> Result<()> {
         let outputs = out.len() / self.len();
         let (values, intercepts) = weights.split_at(self.width() * outputs);
-        let packed = Packed::new(&self.matrix, super::Weights { values, intercepts })?;
+        let packed = PackedWeights::new(&self.matrix, Weights { values, intercepts })?;
         let height = task_rows(self.len(), 24, 8192);
-        let cycles = self.len() as f64 * self.row_cost() * outputs.div_ceil(4) as f64;
+        let cycles = self.len() as f64 * self.shape.product_cost() * outputs.div_ceil(4) as f64;
         for_each(
             cycles,
             self.rows.chunks(height).zip(out.chunks_mut(height * outputs)),

@@ -4,10 +4,8 @@ use oxsvm_plugin::Row;
 use oxsvm_simd::prelude::*;
 use oxsvm_simd::{Aligned, Real, prefetch, vectorized};
 
-use super::rows::{add_row, dot_row};
-
-/// More weights than this are too many for the near caches, and are worth prefetching.
-pub const FAR_WEIGHTS: usize = 1 << 20;
+use crate::data::FAR_WEIGHTS;
+use crate::data::rows::{add_row, dot_row};
 
 pub struct Lanes<T, const L: usize> {
     /// By block of `L` outputs, then by column.

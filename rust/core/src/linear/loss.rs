@@ -1,9 +1,10 @@
 //! The losses, in the one form that every solver uses.
 //!
 //! A row with cost c has a dual variable cα for each output, and the weights at the optimum are
-//! Σ cα x. [`Loss::respond`] is the α that best answers some scores while staying near an anchor,
-//! with stiffness `width`. With width c|x|² that is a step of dual coordinate descent. With a
-//! common width it is minus the slope of a smoothed loss, on which Newton's method works.
+//! Σ cα x. [`Loss::proximal_duals`] is the proximal step on α: the one that best answers some scores,
+//! less `smoothing` / 2 times its squared distance from a multiplier. With smoothing c|x|² that is a
+//! step of dual coordinate descent. With a common smoothing it is the negative gradient of the
+//! loss's Moreau envelope, on which Newton's method works.
 
 use std::ops::Range;
 
@@ -20,16 +21,17 @@ pub struct Loss {
 
 pub enum Shape {
     /// The distance from the score to an interval, or its square. Outputs are independent.
-    Interval { low: Vec<f64>, high: Vec<f64>, squared: bool },
-    /// Crammer and Singer's: the largest score, with 1 added for wrong classes, less the true
+    Intervals { low: Vec<f64>, high: Vec<f64>, squared: bool },
+    /// Crammer and Singer's (2001): the largest score, with 1 added for wrong classes, less the true
     /// one's. α is the label's indicator less a point of the simplex.
     Simplex { labels: Vec<u32> },
 }
 
-/// An entry on the curved part of the smoothed loss, whose second derivative is `value` over the
-/// `stiffness`. In Crammer and Singer's loss, that acts on a row's bent scores less their mean.
+/// A term of the generalised Hessian: an entry on the curved part of the smoothed loss, whose second
+/// derivative is `value` over [`Loss::inverse_curvature`]. In Crammer and Singer's loss, that acts on
+/// a row's scores that have terms, less their mean.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Bend {
+pub struct HessianTerm {
     pub row: u32,
     pub output: u32,
     pub value: f64,
@@ -42,6 +44,14 @@ pub struct Measure {
     pub loss: f64,
     pub gap: f64,
     pub violation: f64,
+}
+
+/// A score to start from, how far the targets lie from it, and their size.
+#[derive(Clone, Copy)]
+pub struct Location {
+    pub centre: f64,
+    pub scale: f64,
+    pub size: f64,
 }
 
 impl Measure {
@@ -59,66 +69,80 @@ fn positive(x: f64) -> f64 {
     if x > 0.0 { x } else { 0.0 }
 }
 
-/// [`Loss::respond`] for one interval.
-#[inline(always)]
-pub fn pull((low, high, squared): (f64, f64, bool), score: f64, anchor: f64, width: f64) -> f64 {
-    let (start, cap) = (width * anchor - score, if squared { f64::INFINITY } else { 1.0 });
-    let free = (positive(start + low) - positive(-start - high))
-        * (1.0 / (width + 0.5 * f64::from(squared)));
-    if free > cap {
-        cap
-    } else if free < -cap {
-        -cap
-    } else {
-        free
-    }
+/// One entry of [`Shape::Intervals`].
+#[derive(Clone, Copy)]
+pub struct Interval {
+    pub low: f64,
+    pub high: f64,
+    pub squared: bool,
 }
 
-/// [`Loss::measure`] for one interval.
-#[inline(always)]
-pub fn assess((low, high, squared): (f64, f64, bool), cost: f64, score: f64, dual: f64) -> Measure {
-    let outside = positive(low - score) - positive(score - high);
-    let short = if dual > 0.0 {
-        low - score
-    } else if dual < 0.0 {
-        high - score
-    } else {
-        outside
-    };
-    let (loss, ridge) =
-        if squared { (outside * outside, 0.5 * dual) } else { (outside.abs(), 0.0) };
-    let capped = !squared & (dual.abs() == 1.0) & (dual * short > 0.0);
-    let violation = if capped | (cost == 0.0) { 0.0 } else { (short - ridge).abs() };
-    Measure { loss: cost * loss, gap: cost * (loss - dual * (short - 0.5 * ridge)), violation }
+impl Interval {
+    /// [`Loss::proximal_duals`] for one interval.
+    #[inline(always)]
+    pub fn proximal_dual(self, score: f64, multiplier: f64, smoothing: f64) -> f64 {
+        let Self { low, high, squared } = self;
+        let (start, cap) =
+            (smoothing * multiplier - score, if squared { f64::INFINITY } else { 1.0 });
+        let free = (positive(start + low) - positive(-start - high))
+            * (1.0 / (smoothing + 0.5 * f64::from(squared)));
+        if free > cap {
+            cap
+        } else if free < -cap {
+            -cap
+        } else {
+            free
+        }
+    }
+
+    /// [`Loss::measure`] for one interval.
+    #[inline(always)]
+    pub fn measure(self, cost: f64, score: f64, dual: f64) -> Measure {
+        let Self { low, high, squared } = self;
+        let outside = positive(low - score) - positive(score - high);
+        let short = if dual > 0.0 {
+            low - score
+        } else if dual < 0.0 {
+            high - score
+        } else {
+            outside
+        };
+        let (loss, ridge) =
+            if squared { (outside * outside, 0.5 * dual) } else { (outside.abs(), 0.0) };
+        let capped = !squared & (dual.abs() == 1.0) & (dual * short > 0.0);
+        let violation = if capped | (cost == 0.0) { 0.0 } else { (short - ridge).abs() };
+        Measure { loss: cost * loss, gap: cost * (loss - dual * (short - 0.5 * ridge)), violation }
+    }
 }
 
 impl Loss {
     /// Some `outputs` of a task. Its arrays and `costs` are indexed by `rows`.
     pub fn new(task: Task, rows: &[u32], costs: &[f64], outputs: Range<usize>) -> Self {
         let (count, rows) = (outputs.len(), rows.iter().map(|&row| row as usize));
-        let mut entries = Vec::with_capacity(rows.len() * count);
-        rows.clone().for_each(|row| entries.extend(std::iter::repeat_n(costs[row], count)));
-        let costs = entries;
+        let costs =
+            Vec::from_iter(rows.clone().flat_map(|row| std::iter::repeat_n(costs[row], count)));
+        let margins = |positive: &dyn Fn(usize, usize) -> bool, squared| {
+            let (mut low, mut high) =
+                (vec![f64::NEG_INFINITY; costs.len()], vec![-1.0; costs.len()]);
+            for (i, row) in rows.clone().enumerate() {
+                for k in (0..count).filter(|k| positive(row, outputs.start + k)) {
+                    (low[i * count + k], high[i * count + k]) = (1.0, f64::INFINITY);
+                }
+            }
+            Shape::Intervals { low, high, squared }
+        };
         let shape = match task {
             Task::OneVsRest { labels, first, squared, .. } => {
-                let (mut low, mut high) =
-                    (vec![f64::NEG_INFINITY; costs.len()], vec![-1.0; costs.len()]);
-                for (i, row) in rows.enumerate() {
-                    let k = labels[row].wrapping_sub(first) as usize;
-                    if outputs.contains(&k) {
-                        let entry = i * count + k - outputs.start;
-                        (low[entry], high[entry]) = (1.0, f64::INFINITY);
-                    }
-                }
-                Shape::Interval { low, high, squared }
+                margins(&|row, output| labels[row] as usize == output + first as usize, squared)
             }
+            Task::Signs { signs, squared } => margins(&|row, _| signs[row] > 0.0, squared),
             Task::CrammerSinger { labels } => {
                 Shape::Simplex { labels: rows.map(|row| labels[row]).collect() }
             }
             Task::Regression { targets, epsilon, squared } => {
                 let (low, high) =
                     rows.map(|row| (targets[row] - epsilon, targets[row] + epsilon)).unzip();
-                Shape::Interval { low, high, squared }
+                Shape::Intervals { low, high, squared }
             }
         };
         Self { outputs: count, costs, shape }
@@ -126,18 +150,17 @@ impl Loss {
 
     /// Whether it is smooth without a width.
     pub fn is_squared(&self) -> bool {
-        matches!(self.shape, Shape::Interval { squared: true, .. })
+        matches!(self.shape, Shape::Intervals { squared: true, .. })
     }
 
-    /// What [`Bend::value`] must be divided by.
-    pub fn stiffness(&self, width: f64) -> f64 {
-        width + 0.5 * f64::from(self.is_squared())
+    /// What [`HessianTerm::value`] must be divided by.
+    pub fn inverse_curvature(&self, smoothing: f64) -> f64 {
+        smoothing + 0.5 * f64::from(self.is_squared())
     }
 
-    /// A score to start from, how far the targets lie from it, and their size.
-    pub fn location(&self) -> (f64, f64, f64) {
+    pub fn location(&self) -> Location {
         match &self.shape {
-            Shape::Interval { low, high, .. } if (low[0] + high[0]).is_finite() => {
+            Shape::Intervals { low, high, .. } if (low[0] + high[0]).is_finite() => {
                 let total: f64 = self.costs.iter().sum();
                 let mean = |of: &dyn Fn(f64) -> f64| {
                     (0..low.len())
@@ -145,33 +168,38 @@ impl Loss {
                         .sum::<f64>()
                 };
                 let centre = mean(&|target| target);
-                let spread = mean(&|target| (target - centre).abs());
-                (
-                    centre,
-                    if spread > 1e-12 * centre.abs() { spread } else { centre.abs().max(1.0) },
-                    centre.abs() + spread,
-                )
+                let deviation = mean(&|target| (target - centre).abs());
+                let scale = if deviation > 1e-12 * centre.abs() {
+                    deviation
+                } else {
+                    centre.abs().max(1.0)
+                };
+                Location { centre, scale, size: centre.abs() + deviation }
             }
-            _ => (0.0, 1.0, 1.0),
+            _ => Location { centre: 0.0, scale: 1.0, size: 1.0 },
         }
     }
 
     /// Writes α for the entries from `first` on.
-    pub fn respond(
+    pub fn proximal_duals(
         &self,
         first: usize,
         scores: &[f64],
-        anchors: &[f64],
-        width: f64,
+        multipliers: &[f64],
+        smoothing: f64,
         out: &mut [f64],
     ) {
         let (len, k) = (out.len(), self.outputs);
-        let (scores, anchors) = (&scores[..len], &anchors[..len]);
+        let (scores, multipliers) = (&scores[..len], &multipliers[..len]);
         match &self.shape {
-            Shape::Interval { low, high, squared } => {
+            Shape::Intervals { low, high, squared } => {
                 let (low, high, squared) = (&low[first..][..len], &high[first..][..len], *squared);
                 vectorized!(|_| for i in 0..len {
-                    out[i] = pull((low[i], high[i], squared), scores[i], anchors[i], width);
+                    out[i] = Interval { low: low[i], high: high[i], squared }.proximal_dual(
+                        scores[i],
+                        multipliers[i],
+                        smoothing,
+                    );
                 });
             }
             Shape::Simplex { labels } => {
@@ -179,8 +207,8 @@ impl Loss {
                     project(
                         labels[first / k + i] as usize,
                         &scores[i * k..][..k],
-                        &anchors[i * k..][..k],
-                        width,
+                        &multipliers[i * k..][..k],
+                        smoothing,
                         out,
                     );
                 })
@@ -193,13 +221,13 @@ impl Loss {
         let (len, k, mut totals) = (scores.len(), self.outputs, [Measure::default(); 4]);
         let (costs, duals) = (&self.costs[first..][..len], &duals[..len]);
         match &self.shape {
-            Shape::Interval { low, high, squared } => {
+            Shape::Intervals { low, high, squared } => {
                 let (low, high, squared) = (&low[first..][..len], &high[first..][..len], *squared);
                 let mut parts = [[0.0; 256]; 3];
                 for start in (0..len).step_by(256) {
                     vectorized!(|_| for i in start..len.min(start + 256) {
-                        let part =
-                            assess((low[i], high[i], squared), costs[i], scores[i], duals[i]);
+                        let part = Interval { low: low[i], high: high[i], squared }
+                            .measure(costs[i], scores[i], duals[i]);
                         (parts[0][i - start], parts[1][i - start], parts[2][i - start]) =
                             (part.loss, part.gap, part.violation);
                     });
@@ -236,9 +264,9 @@ impl Loss {
         total
     }
 
-    /// The bends of the entries from `first` on, by row and then by output.
-    pub fn bends(&self, first: usize, duals: &[f64]) -> Vec<Bend> {
-        let (k, mut bends) = (self.outputs, Vec::new());
+    /// The Hessian terms of the entries from `first` on, by row and then by output.
+    pub fn terms(&self, first: usize, duals: &[f64]) -> Vec<HessianTerm> {
+        let (k, mut terms) = (self.outputs, Vec::new());
         let Shape::Simplex { labels } = &self.shape else {
             let cap = if self.is_squared() { f64::INFINITY } else { 1.0 };
             let (mut rows, mut count) = (vec![0; duals.len() + 1], 0);
@@ -248,32 +276,32 @@ impl Loss {
             }
             return rows[..count]
                 .iter()
-                .map(|&row| Bend { row, output: 0, value: self.costs[row as usize] })
+                .map(|&row| HessianTerm { row, output: 0, value: self.costs[row as usize] })
                 .collect();
         };
         for (row, duals) in (first / k..).zip(duals.chunks_exact(k)) {
             // A row with no loss has all its weight on its label, and is flat.
             if duals[labels[row] as usize] != 0.0 {
-                let (start, value) = (bends.len(), self.costs[row * k]);
+                let (start, value) = (terms.len(), self.costs[row * k]);
                 let support =
                     (0..k as u32).filter(|&r| duals[r as usize] < f64::from(r == labels[row]));
-                bends.extend(support.map(|output| Bend { row: row as u32, output, value }));
-                bends.truncate(if bends.len() == start + 1 { start } else { bends.len() });
+                terms.extend(support.map(|output| HessianTerm { row: row as u32, output, value }));
+                terms.truncate(if terms.len() == start + 1 { start } else { terms.len() });
             }
         }
-        bends
+        terms
     }
 }
 
-/// [`Loss::respond`] for one row of Crammer and Singer's loss: a projection onto the simplex, by
+/// [`Loss::proximal_duals`] for one row of Crammer and Singer's loss: a projection onto the simplex, by
 /// Michelot's method.
 #[inline(always)]
-fn project(label: usize, scores: &[f64], anchors: &[f64], width: f64, out: &mut [f64]) {
-    let (inverse, own) = (1.0 / width, scores[label] - 1.0);
+fn project(label: usize, scores: &[f64], multipliers: &[f64], smoothing: f64, out: &mut [f64]) {
+    let (inverse, own) = (1.0 / smoothing, scores[label] - 1.0);
     for r in 0..out.len() {
-        out[r] = (scores[r] - own) * inverse - anchors[r];
+        out[r] = (scores[r] - own) * inverse - multipliers[r];
     }
-    out[label] = 1.0 - anchors[label];
+    out[label] = 1.0 - multipliers[label];
     // Measured from the top, the few values that matter keep all their digits.
     let top = out.iter().fold(f64::NEG_INFINITY, |top, &x| if x > top { x } else { top });
     let (mut level, mut count) = (-1.0, out.iter().filter(|&&x| x - top > -1.0).count());

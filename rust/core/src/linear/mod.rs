@@ -4,36 +4,29 @@
 //! file, and all stop on a duality gap, which bounds the objective's error whatever the scale of
 //! the columns.
 
-mod conjugate;
 mod coordinate;
-mod curvature;
 mod data;
 mod design;
+mod hessian;
 mod l1;
-mod l1_offsets;
 mod lanes;
-mod lasso;
 mod loss;
 mod newton;
-mod outer;
-pub(crate) mod rows;
-mod scores;
-mod woodbury;
+
+use std::ops::Range;
+use std::sync::Mutex;
 
 pub(crate) use data::Data;
 use design::Design;
 use loss::Loss;
-use oxsvm_plugin::{Matrix, Row};
+use oxsvm_plugin::Matrix;
 use oxsvm_simd::headroom::{Headroom, zeros};
-pub use scores::{Weights, scores};
 
-use crate::run::{Run, Stop, threads};
+use crate::data::Hyperplane;
+use crate::plan::Forced;
+use crate::plan::linear::{Plan, Shape, Solver};
+use crate::runtime::{Phase, Run, Stop, lock, map, threads};
 use crate::{Error, Result};
-
-/// A problem is solved almost exactly if both its entries and those of its smaller Gram matrix are
-/// fewer than this, since that takes no time.
-const TINY: usize = 50_000;
-const TINY_TOL: f64 = 1e-10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Intercept {
@@ -51,6 +44,11 @@ pub enum Task<'a> {
         squared: bool,
         l1: bool,
     },
+    /// Two classes, as ±1.
+    Signs {
+        signs: &'a [f64],
+        squared: bool,
+    },
     CrammerSinger {
         labels: &'a [u32],
     },
@@ -59,6 +57,17 @@ pub enum Task<'a> {
         epsilon: f64,
         squared: bool,
     },
+}
+
+impl Task<'_> {
+    fn is_squared(self) -> bool {
+        match self {
+            Self::OneVsRest { squared, .. }
+            | Self::Signs { squared, .. }
+            | Self::Regression { squared, .. } => squared,
+            Self::CrammerSinger { .. } => false,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -82,7 +91,7 @@ impl Report {
 }
 
 /// Where a solver is. Both arrays have an entry for each output in turn.
-pub(crate) struct Point {
+pub(crate) struct Iterate {
     /// By column, and then the intercepts.
     pub weights: Vec<f64>,
     /// By row: the dual variables, over the rows' costs.
@@ -90,19 +99,19 @@ pub(crate) struct Point {
     pub report: Report,
 }
 
-impl Point {
+impl Iterate {
     fn origin(design: &Design, outputs: usize) -> Self {
         Self {
             weights: zeros((design.width() + 1) * outputs),
             duals: zeros(design.len() * outputs),
-            report: Report { gap: f64::INFINITY, ..Report::default() },
+            report: Report { iterations: 0, gap: f64::INFINITY, stop: Stop::Stalled },
         }
     }
 }
 
 impl Limits {
     /// Why to stop at this report, if at all.
-    fn verdict(&self, report: &Report, run: &Run) -> Result<Option<Stop>> {
+    fn stop_reason(&self, report: &Report, run: &Run) -> Result<Option<Stop>> {
         run.in_time(run.check())?;
         run.report_gap(report.gap);
         if report.gap.is_nan() {
@@ -118,139 +127,101 @@ impl Limits {
     }
 }
 
-/// Fits on the `rows` of `matrix`. `costs` is by row of `matrix`, and positive on those.
-///
+pub struct Problem<'a> {
+    pub matrix: Matrix<'a>,
+    /// The rows to fit. `costs` is by row of `matrix`, and positive on these.
+    pub rows: &'a [u32],
+    pub costs: &'a [f64],
+    pub task: Task<'a>,
+    pub intercept: Intercept,
+}
+
 /// Writes to `out`, which must be zero: each column's weight in each output, then the intercepts.
 pub fn fit(
-    (matrix, rows, costs): (Matrix, &[u32], &[f64]),
-    task: Task,
-    intercept: Intercept,
+    problem: &Problem,
     limits: Limits,
+    forced: &Forced,
     out: &mut [f64],
     run: &Run,
 ) -> Result<Report> {
-    let outputs = out.len() / (matrix.columns + 1);
-    let tiny = matrix.stored() < TINY && matrix.columns.min(matrix.rows) <= TINY.isqrt();
-    let aim = Limits { tol: if tiny { limits.tol.min(TINY_TOL) } else { limits.tol }, ..limits };
-    let mut report = run.execute(20.0 * (matrix.stored() * outputs) as f64, || {
-        let round = !matches!(task, Task::OneVsRest { l1: true, .. });
-        let Some(data) = run.in_time(Data::new(matrix, intercept, round, run))? else {
-            return Ok(Report::UNSOLVED);
-        };
-        let design = data.design(rows);
-        let (mut worst, out) = (Report::default(), std::sync::Mutex::new(out));
-        let keep = |first: usize, point: Point| {
-            let (count, mut out) =
-                (point.weights.len() / (design.width() + 1), crate::run::lock(&out));
-            for k in 0..count {
-                let weights: Vec<f64> = point.weights[k..].iter().step_by(count).copied().collect();
-                data.restore(&weights, |column, weight| out[column * outputs + first + k] = weight);
+    let Problem { matrix, rows, costs, task, intercept } = *problem;
+    let (outputs, l1) =
+        (out.len() / (matrix.columns + 1), matches!(task, Task::OneVsRest { l1: true, .. }));
+    let coupled = if let Task::CrammerSinger { .. } = task { outputs } else { 1 };
+    let aim = Limits { tol: design::shape(&matrix, matrix.rows).tol(limits.tol), ..limits };
+    let reports = run.execute(20.0 * (matrix.stored() * outputs) as f64, || {
+        let data = run.time(Phase::Preparation, || Data::new(matrix, intercept, !l1, run));
+        let Some(data) = run.in_time(data)? else { return Ok(vec![vec![Report::UNSOLVED]]) };
+        let (design, out) = (data.design(rows), Mutex::new(out));
+        let mean_cost =
+            rows.iter().map(|&row| costs[row as usize]).sum::<f64>() / rows.len() as f64;
+        let (squared, dual_curvature) = (task.is_squared(), mean_cost * design.mean_square());
+        let shape = Shape { rows: design.shape, outputs, coupled, squared, l1, dual_curvature };
+        let plan = Plan::new(&shape, aim.tol, threads(), forced);
+        run.note(|| format!("plan: {plan}"));
+        let together = plan.outputs_together;
+        run.solve_each(outputs.div_ceil(together), usize::MAX, |(), index| {
+            if run.is_overdue()? {
+                return Ok(vec![Report::UNSOLVED]);
             }
-            point.report
-        };
-        for report in solve(
-            (&design, data.origin()),
-            &|outputs| Loss::new(task, rows, costs, outputs),
-            (task, outputs),
-            aim,
-            &keep,
-            run,
-        )? {
-            worst.iterations = worst.iterations.max(report.iterations);
-            (worst.gap, worst.stop) = (worst.gap.max(report.gap), worst.stop.max(report.stop));
-        }
-        Ok(worst)
-    })?;
-    if report.gap <= limits.tol {
-        report.stop = Stop::Converged;
-    }
-    Ok(report)
-}
-
-/// Chooses the solvers. Coordinate descent goes first unless Newton's method is cheap, and hands
-/// over wherever it is not closing the gap fast enough to beat it.
-fn solve(
-    (design, origin): (&Design, Option<data::Origin>),
-    loss_of: &(dyn Fn(std::ops::Range<usize>) -> Loss + Sync),
-    (task, outputs): (Task, usize),
-    limits: Limits,
-    keep: &(dyn Fn(usize, Point) -> Report + Sync),
-    run: &Run,
-) -> Result<Vec<Report>> {
-    if let Task::OneVsRest { l1: true, .. } = task {
-        return run.solve_each((outputs, 1), usize::MAX, |(), k, _| {
-            if run.in_time(run.check())?.is_none() {
-                return Ok(Report::UNSOLVED);
-            }
-            let _headroom = Headroom::claim(160 * design.len() + 96 * design.width());
-            let (loss, mut point) = (loss_of(k..k + 1), Point::origin(design, 1));
-            match origin {
-                Some(origin) => l1_offsets::solve(design, origin, loss, &mut point, limits, run)?,
-                None => l1::solve(design, &loss, &mut point, limits, run)?,
-            }
-            Ok(keep(k, point))
-        });
-    }
-    let size = if let Task::CrammerSinger { .. } = task { outputs } else { 1 };
-    let headroom = |outputs| Headroom::claim(outputs * (64 * design.len() + 16 * design.width()));
-    let first = (headroom(size), loss_of(0..size)).1;
-    let rival = newton::cost(design, &first) / coordinate::epoch_cost(design, outputs, size);
-    let descends = !curvature::is_explicit(design, size)
-        || rival > coordinate::expected_epochs(design, &first);
-    drop(first);
-    // Lanes are independent, so how the outputs are grouped changes only the speed.
-    let group = match descends && size == 1 {
-        true => {
-            outputs.div_ceil(outputs.div_ceil(coordinate::MOST_LANES).next_multiple_of(threads()))
-        }
-        false => size,
-    };
-    let reports = run.solve_each((outputs.div_ceil(group), 1), usize::MAX, |(), index, _| {
-        if run.in_time(run.check())?.is_none() {
-            return Ok(vec![Report::UNSOLVED]);
-        }
-        let range = index * group..outputs.min((index + 1) * group);
-        let _headroom = headroom(range.len());
-        let points = match descends {
-            true => {
-                coordinate::solve(design, &loss_of(range.clone()), outputs > 1, rival, limits, run)?
-            }
-            false => vec![Point::origin(design, size)],
-        };
-        crate::run::map(f64::INFINITY, range.step_by(size).zip(points), |(k, point)| {
-            let finished = descends && point.report.stop != Stop::Stalled;
-            Ok(keep(
-                k,
-                if finished {
-                    point
-                } else {
-                    newton::solve(design, &loss_of(k..k + size), point, limits, None, run)?.0
-                },
-            ))
+            let own = index * together..outputs.min((index + 1) * together);
+            let _headroom = Headroom::claim(own.len() * (64 * design.len() + 16 * design.width()));
+            let loss_of = |outputs| Loss::new(task, rows, costs, outputs);
+            let points = begin(&data, &design, &loss_of, own.clone(), &plan, aim, run)?;
+            map(f64::INFINITY, own.step_by(coupled).zip(points), |(first, mut point)| {
+                if plan.solver != Solver::ProximalNewton && point.report.stop == Stop::Stalled {
+                    if plan.solver == Solver::CoordinateDescent {
+                        run.note(|| "hand-over: from coordinate descent to Newton's method".into());
+                    }
+                    let loss = loss_of(first..first + coupled);
+                    point = newton::solve(&design, &loss, point, aim, plan.direction, None, run)?.0;
+                }
+                let mut out = lock(&out);
+                for k in 0..coupled {
+                    let weights =
+                        Vec::from_iter(point.weights[k..].iter().step_by(coupled).copied());
+                    data.restore(&weights, |column, weight| {
+                        out[column * outputs + first + k] = weight
+                    });
+                }
+                Ok(point.report)
+            })
         })
     })?;
-    Ok(reports.concat())
+    let worst = reports.into_iter().flatten().fold(Report::default(), |a, b| Report {
+        iterations: a.iterations.max(b.iterations),
+        gap: a.gap.max(b.gap),
+        stop: a.stop.max(b.stop),
+    });
+    Ok(Report { stop: if worst.gap <= limits.tol { Stop::Converged } else { worst.stop }, ..worst })
 }
 
-/// A linear function on the caller's columns, from a solver that saw them centred.
-#[derive(Clone, Default)]
-pub(crate) struct Hyperplane {
-    /// The nonzero weights, by increasing column.
-    pub columns: Vec<u32>,
-    pub weights: Vec<f64>,
-    /// What to add to the solver's intercept.
-    pub shift: f64,
-}
-
-impl Hyperplane {
-    pub fn at(&self, row: Row) -> f64 {
-        let mut sum = self.shift;
-        row.for_each(|column, x| {
-            sum +=
-                self.columns.binary_search(&(column as u32)).map_or(0.0, |at| self.weights[at] * x);
+/// A point for each problem among `outputs`. With the L2 penalty, one that is `Stalled` is left to
+/// Newton's method.
+fn begin(
+    data: &Data,
+    design: &Design,
+    loss_of: &dyn Fn(Range<usize>) -> Loss,
+    outputs: Range<usize>,
+    plan: &Plan,
+    limits: Limits,
+    run: &Run,
+) -> Result<Vec<Iterate>> {
+    if plan.solver == Solver::CoordinateDescent {
+        return run.time(Phase::CoordinateDescent, || {
+            coordinate::solve(design, &loss_of(outputs), plan, limits, run)
         });
-        sum
     }
+    let mut point = Iterate::origin(design, outputs.len());
+    if plan.solver == Solver::ProximalNewton {
+        let (_headroom, loss) =
+            (Headroom::claim(96 * (design.len() + design.width())), loss_of(outputs));
+        run.time(Phase::ProximalNewton, || match data.origin() {
+            Some(origin) => l1::offsets::solve(design, origin, loss, &mut point, limits, run),
+            None => l1::solve(design, &loss, &mut point, limits, run),
+        })?;
+    }
+    Ok(vec![point])
 }
 
 /// What [`solve_dual`] finds.
@@ -260,11 +231,6 @@ pub(crate) struct DualSolution {
     pub product: Vec<f64>,
     pub hyperplane: Hyperplane,
     pub report: Report,
-}
-
-/// Whether [`solve_dual`] is likely to beat SMO.
-pub(crate) fn suits_newton(matrix: &Matrix, rows: usize) -> bool {
-    matrix.columns * 8 <= rows && matrix.columns <= 400
 }
 
 /// Solves the linear kernel's problem in the weights, on to support vectors that meet `kkt_tol`.
@@ -280,8 +246,10 @@ pub(crate) fn solve_dual(
     let (design, loss) =
         (data.design(rows), Loss::new(task, &Vec::from_iter(0..rows.len() as u32), costs, 0..1));
     let limits = Limits { tol: -1.0, max_iter: 1000 };
+    let (start, direction) =
+        (Iterate::origin(&design, 1), design.shape.direction(1, &Forced::default()));
     let (point, scores) =
-        newton::solve(&design, &loss, Point::origin(&design, 1), limits, Some(kkt_tol), run)?;
+        newton::solve(&design, &loss, start, limits, direction, Some(kkt_tol), run)?;
     let (mut weights, intercept) = (Vec::new(), point.weights[design.width()]);
     data.restore(&point.weights, |column, weight| weights.push((column as u32, weight)));
     let shift = weights.pop().map_or(0.0, |last| last.1) - intercept;
@@ -296,3 +264,6 @@ pub(crate) fn solve_dual(
         report: point.report,
     })
 }
+
+#[cfg(test)]
+mod tests;

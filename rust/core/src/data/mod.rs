@@ -1,0 +1,8 @@
+//! Operations on the caller's matrix, for any storage.
+
+pub(crate) mod rows;
+pub mod statistics;
+mod weights;
+
+pub use weights::Weights;
+pub(crate) use weights::{FAR_WEIGHTS, Hyperplane, PackedWeights};

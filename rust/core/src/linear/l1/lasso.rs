@@ -1,0 +1,162 @@
+//! The step of [`l1`](super): a lasso problem, solved by coordinate descent.
+
+use oxsvm_plugin::RowBuffer;
+use oxsvm_simd::{SparseRows, add_scaled, vectorized};
+
+use crate::Result;
+use crate::data::rows::dot_sparse;
+use crate::linalg::active_set::{self, Bounded};
+use crate::linear::design::Design;
+use crate::linear::hessian::{Selection, outer_products};
+use crate::linear::loss::HessianTerm;
+use crate::runtime::Run;
+
+/// Epochs of coordinate descent between Newton steps on the nonzero weights.
+const EPOCHS: usize = 30;
+
+/// A quadratic plus an L1 penalty. The last variable is the intercept.
+pub struct Lasso {
+    pub weights: Vec<f64>,
+    /// Minus the quadratic's gradient: kept current with a Hessian, else as it was at the start.
+    pub neg_gradient: Vec<f64>,
+    diagonal: Vec<f64>,
+    form: Form,
+}
+
+enum Form {
+    Hessian(Vec<f64>),
+    /// Its square root by columns, and that times the steps so far.
+    Columns(SparseRows<f64>, Vec<f64>),
+}
+
+impl Lasso {
+    pub fn new(
+        design: &Design,
+        terms: &[HessianTerm],
+        selection: &Selection,
+        ill_conditioned: bool,
+        run: &Run,
+    ) -> Result<Self> {
+        let size = selection.columns.len() + 1;
+        let (diagonal, form) = if design.shape.suits_lasso_hessian(size, ill_conditioned) {
+            let mut hessian = outer_products(design, terms, Some(selection), false, run)?;
+            for i in 0..size {
+                for j in i..size {
+                    hessian[i * size + j] *= 2.0;
+                    hessian[j * size + i] = hessian[i * size + j];
+                }
+            }
+            (hessian.iter().step_by(size + 1).copied().collect(), Form::Hessian(hessian))
+        } else {
+            let columns = by_columns(design, terms, selection);
+            let squares = (0..size).map(|j| columns.get(j).1.iter().map(|x| x * x).sum());
+            (squares.collect(), Form::Columns(columns, vec![0.0; terms.len()]))
+        };
+        Ok(Self { weights: vec![], neg_gradient: vec![], diagonal, form })
+    }
+
+    fn neg_gradient_at(&self, j: usize) -> f64 {
+        let Form::Columns(columns, moved) = &self.form else { return self.neg_gradient[j] };
+        let (rows, values) = columns.get(j);
+        self.neg_gradient[j] - dot_sparse(rows, values, moved)
+    }
+
+    fn set(&mut self, j: usize, weight: f64) {
+        let (step, size) =
+            (weight - std::mem::replace(&mut self.weights[j], weight), self.weights.len());
+        match &mut self.form {
+            _ if step == 0.0 => {}
+            Form::Hessian(hessian) => {
+                vectorized!(|simd| add_scaled(
+                    simd,
+                    &mut self.neg_gradient,
+                    -step,
+                    &hessian[j * size..][..size]
+                ))
+            }
+            Form::Columns(columns, moved) => {
+                let (rows, values) = columns.get(j);
+                rows.iter().zip(values).for_each(|(&row, x)| moved[row as usize] += step * x);
+            }
+        }
+    }
+
+    /// Returns whether the gains shrank as far as was asked, in reasonable time.
+    pub fn solve(&mut self, intercept_penalty: f64, run: &Run) -> Result<bool> {
+        let (size, mut first, mut random) = (self.weights.len(), None, fastrand::Rng::with_seed(0));
+        let penalty = |j: usize| if j + 1 < size { 1.0 } else { intercept_penalty };
+        let mut order: Vec<usize> = (0..size).collect();
+        for epoch in 1..=4 * EPOCHS {
+            let mut gain = 0.0;
+            random.shuffle(&mut order);
+            for &j in &order {
+                // A column that no row with a loss uses has nothing but its penalty.
+                let curvature = self.diagonal[j].max(1e-100);
+                let unpenalised = self.weights[j] + self.neg_gradient_at(j) / curvature;
+                let weight =
+                    (unpenalised.abs() - penalty(j) / curvature).max(0.0).copysign(unpenalised)
+                        + 0.0;
+                gain += curvature * (weight - self.weights[j]).powi(2);
+                self.set(j, weight);
+            }
+            run.check()?;
+            let done = gain <= 1e-2 * *first.get_or_insert(gain);
+            if done || epoch % EPOCHS == 0 {
+                self.newton_step(penalty);
+            }
+            if done {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Minimises over the nonzero weights with their signs fixed, which correlation does not slow.
+    fn newton_step(&mut self, penalty: impl Fn(usize) -> f64) {
+        let Form::Hessian(hessian) = &self.form else { return };
+        let size = self.weights.len();
+        let free: Vec<usize> = (0..size).filter(|&j| self.weights[j] != 0.0).collect();
+        let neg_gradients: Vec<f64> = free
+            .iter()
+            .map(|&j| self.neg_gradient[j] - penalty(j).copysign(self.weights[j]))
+            .collect();
+        let within_sign = |&j: &usize| {
+            let (value, edge) = (self.weights[j], f64::INFINITY.copysign(self.weights[j]));
+            Bounded { value, low: edge.min(0.0), high: edge.max(0.0) }
+        };
+        let mut moved: Vec<Bounded> = free.iter().map(within_sign).collect();
+        if !free.is_empty() {
+            active_set::descend::<f64>(&mut moved, &neg_gradients, vec![], |a, b| {
+                hessian[free[a] * size + free[b]]
+            });
+        }
+        free.into_iter().zip(moved).for_each(|(j, variable)| self.set(j, variable.value));
+    }
+}
+
+/// The selected part of the rows that bend, each scaled by the root of its curvature, by columns.
+fn by_columns(design: &Design, terms: &[HessianTerm], selection: &Selection) -> SparseRows<f64> {
+    let (size, mut rows, mut buffer) =
+        (selection.columns.len() + 1, SparseRows::default(), RowBuffer::default());
+    for term in terms {
+        let (row, scale) = (design.row(term.row as usize, &mut buffer), (2.0 * term.value).sqrt());
+        let mut end = rows.values.len();
+        rows.reserve(row.values.len() + 1);
+        rows.features.resize(end + row.values.len() + 1, 0);
+        rows.values.resize(end + row.values.len() + 1, 0.0);
+        row.for_each(|column, x| {
+            (rows.features[end], rows.values[end]) = (selection.index_of[column], scale * x);
+            end += usize::from(selection.index_of[column] != u32::MAX);
+        });
+        (rows.features[end], rows.values[end]) = (size as u32 - 1, scale * design.bias());
+        rows.features.truncate(end + 1);
+        rows.values.truncate(end + 1);
+        rows.end_row();
+    }
+    SparseRows::transposed(size, |visit| {
+        for row in 0..rows.count() {
+            let (features, values) = rows.get(row);
+            features.iter().zip(values).for_each(|(&j, &x)| visit(j as usize, row as u32, x));
+        }
+    })
+}

@@ -1,0 +1,58 @@
+//! The pairs' models side by side, as LIBSVM lays them out.
+//!
+//! Support vectors are grouped by class. For classes i < j, the coefficients of i's vectors are in
+//! row j − 1 and those of j's in row i.
+
+use crate::{Error, Result};
+
+/// (0, 1), (0, 2), ..., (1, 2), ...; a single class is paired with itself.
+pub fn class_pairs(classes: usize) -> impl Iterator<Item = (usize, usize)> {
+    let single = (classes == 1).then_some((0, 0));
+    (0..classes).flat_map(move |i| (i + 1..classes).map(move |j| (i, j))).chain(single)
+}
+
+pub fn pair_count(classes: usize) -> usize {
+    (classes * classes.saturating_sub(1) / 2).max(1)
+}
+
+/// A borrowed model's coefficients.
+pub struct Coefficients<'a> {
+    /// The sample of each support vector.
+    pub(crate) support: &'a [u32],
+    /// Where each class's support vectors start, and the last one's end.
+    pub(crate) starts: Vec<usize>,
+    pub(crate) values: &'a [f64],
+    pub(crate) intercepts: &'a [f64],
+}
+
+impl<'a> Coefficients<'a> {
+    /// `counts` says how many support vectors each class has.
+    pub fn new(
+        support: &'a [u32],
+        counts: &[u32],
+        values: &'a [f64],
+        intercepts: &'a [f64],
+    ) -> Result<Self> {
+        let mut starts = vec![0];
+        counts.iter().for_each(|&count| starts.push(starts[starts.len() - 1] + count as usize));
+        let others = counts.len().saturating_sub(1).max(1);
+        let consistent = starts[counts.len()] == support.len()
+            && values.len() == others * support.len()
+            && intercepts.len() == pair_count(counts.len());
+        let disagreement = || Error::Invalid("The fitted attributes do not agree.".into());
+        consistent.then_some(Self { support, starts, values, intercepts }).ok_or_else(disagreement)
+    }
+
+    pub(crate) fn classes(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    /// The index and coefficient of each support vector that a pair may use.
+    pub(crate) fn terms(&self, (i, j): (usize, usize)) -> impl Iterator<Item = (usize, f64)> {
+        let class = move |class: usize, row: usize| {
+            (self.starts[class]..self.starts[class + 1])
+                .map(move |s| (s, self.values[row * self.support.len() + s]))
+        };
+        class(i, j.saturating_sub(1)).chain(class(j, i).filter(move |_| i != j))
+    }
+}

@@ -1,0 +1,311 @@
+//! The plan of a kernel model's fit: its precision, the store of its kernel values, its solver.
+
+use super::{Forced, Precision, Tile};
+
+/// Up to this many samples everything is in double precision and one working set, so that a kernel
+/// gives the same fit whether it is built in, precomputed or a function.
+pub const SMALL: usize = 256;
+/// Up to this many, plain SMO over all samples beats decomposition, for it computes fewer rows.
+pub const MEDIUM: usize = 4064;
+/// Beyond this size a working set's values leave the processor's cache, and SMO slows down.
+pub const LARGEST_WORKING_SET: usize = 2048;
+/// Single rows are computed fast from samples that fit in this many bytes of the nearer caches.
+const NEAR_BYTES: f64 = 256e3;
+/// A value that costs more cycles than this is cheaper to store and read back than to recompute.
+const EXPENSIVE: f64 = 8.0;
+/// The same, when each value is wanted by many solves.
+const EXPENSIVE_FOR_MANY: f64 = 1.5;
+const MANY_SOLVES: usize = 15;
+/// With more solves than this, sparse rows are read so often that even the linear kernel is stored.
+const FEW_SOLVES: usize = 4;
+/// Rarely do more than this share of a problem's variables move.
+const ROWS_WANTED: f64 = 0.6;
+/// The share of support vectors typically falls as this power of the samples, and each costs this
+/// many rows, counting those of variables that move and come back.
+const SUPPORT_DECAY: f64 = 0.25;
+const ROWS_PER_SUPPORT: f64 = 1.4;
+/// SMO iterations after which a problem counts as slow.
+const SMO_BUDGET: u64 = 50_000;
+
+/// Where kernel values come from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Store {
+    Recomputed,
+    /// Each problem caches rows of its own.
+    RowCache,
+    /// One Gram matrix serves all class pairs, folds and values of C.
+    Matrix(Precision),
+    /// The caller's Gram matrix.
+    Precomputed,
+}
+
+/// How SMO meets the kernel values.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Method {
+    /// Each working set's values are gathered before it is solved.
+    Decomposition,
+    /// One working set holds every variable, and gets each row when a pair first needs it.
+    RowsOnDemand,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Solver {
+    Smo,
+    /// For the linear kernel: Newton's method in the weights.
+    Primal,
+    /// The first, and the second if that stalls or takes more iterations than this.
+    SmoThenPrimal(u64),
+}
+
+/// The size of a fit, and the kind of its kernel.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub samples: usize,
+    /// Class pairs times folds.
+    pub problems: usize,
+    pub largest_problem: usize,
+    /// How many formulations each problem is solved for, and how many solves each sample is in.
+    pub path: usize,
+    pub solves_per_sample: usize,
+    /// The sum of the problems' squared sizes.
+    pub values: f64,
+    pub tile: Tile,
+    /// Cycles for one kernel value.
+    pub cost: f64,
+    /// The number of columns, if the kernel is linear.
+    pub linear: Option<usize>,
+    /// The lowest that suits the tolerance and the kernel's values.
+    pub precision: Precision,
+    /// In a pilot solve on [`SMALL`] samples of the largest problem, if the plan asked for one.
+    pub support_share: Option<f64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Plan {
+    /// Of the first solve.
+    pub precision: Precision,
+    pub tile: Tile,
+    pub store: Store,
+    /// For the largest problem. The methods of these names give those of the others.
+    pub method: Method,
+    pub solver: Solver,
+    pub threads: usize,
+    pub problems_at_once: usize,
+    /// What one problem may spend on its working set's values, and on cached rows.
+    pub subproblem_bytes: usize,
+    pub cache_bytes: usize,
+    /// Gradient updates are deferred while more samples than this are active.
+    pub deferred_above: usize,
+    /// The linear kernel's solver for every problem, if it is forced, and its columns.
+    linear: Option<(Option<Solver>, usize)>,
+}
+
+/// How one solve picks its working sets.
+#[derive(Clone, Copy)]
+pub struct WorkingSetPlan {
+    pub method: Method,
+    /// At first, and at most.
+    pub size: usize,
+    pub largest: usize,
+    /// The shares that go to the worst violators, and at most to the last set's free variables.
+    pub worst: f64,
+    pub kept: f64,
+}
+
+impl Shape {
+    /// The precision to ask the kernel for.
+    pub fn wanted_precision(samples: usize, tol: f64, forced: &Forced) -> Precision {
+        let usual = if samples > SMALL { Precision::for_tol(tol) } else { Precision::Double };
+        forced.pick([Precision::Single, Precision::Double]).unwrap_or(usual)
+    }
+
+    fn is_medium(&self) -> bool {
+        (SMALL + 1..=MEDIUM).contains(&self.largest_problem)
+    }
+
+    /// The linear kernel's gradient updates go by way of the weights, and need no values.
+    fn value_cost(&self) -> f64 {
+        let shared = !self.tile.is_dense() && self.solves_per_sample > FEW_SOLVES;
+        let by_weights = self.linear.is_some() && self.largest_problem > 4 * SMALL;
+        if by_weights && !shared { 0.0 } else { self.cost }
+    }
+
+    fn matrix_bytes(&self, precision: Precision) -> f64 {
+        (self.samples as f64).powi(2) * precision.bytes() as f64
+    }
+
+    /// A path of solves would verify expensive single-precision values again and again.
+    fn matrix_precision(&self, budget: f64) -> Precision {
+        let fits = self.matrix_bytes(Precision::Double) <= 0.9 * budget;
+        let doubles = self.path > 1 && self.value_cost() > EXPENSIVE && fits;
+        if doubles { Precision::Double } else { self.precision }
+    }
+
+    /// Whether a Gram matrix fits and pays. `None` if that takes a pilot solve to tell.
+    fn matrix_pays(&self, budget: f64) -> Option<bool> {
+        let too_large = self.matrix_bytes(self.matrix_precision(budget)) > 0.95 * budget;
+        // Sparse rows, plugins and functions are slow to compute a few rows at a time.
+        let once = !self.is_medium() && self.solves_per_sample == 1;
+        let by_rows = self.tile.is_dense() || (self.tile.is_sparse() && once);
+        // The share of the problems' values that would be computed without it.
+        let growth = self.largest_problem as f64 / SMALL as f64;
+        let wanted = |share| ROWS_PER_SUPPORT * share * growth.powf(-SUPPORT_DECAY);
+        let wanted = if growth <= 1.0 { Some(1.0) } else { self.support_share.map(wanted) };
+        Some(match () {
+            () if too_large || self.tile == Tile::Precomputed => false,
+            () if self.solves_per_sample >= MANY_SOLVES => self.value_cost() > EXPENSIVE_FOR_MANY,
+            () if self.value_cost() <= EXPENSIVE => false,
+            // By symmetry, the matrix takes half of its values.
+            () if by_rows => wanted? * self.values > 0.5 * (self.samples as f64).powi(2),
+            () => true,
+        })
+    }
+
+    pub fn wants_pilot(&self, budget: f64) -> bool {
+        self.matrix_pays(budget).is_none()
+    }
+}
+
+impl Plan {
+    /// `budget` is the bytes for kernel values.
+    pub fn new(shape: &Shape, budget: f64, threads: usize, forced: &Forced) -> Self {
+        let (largest, cost) = (shape.largest_problem, shape.value_cost());
+        let narrow =
+            shape.tile.is_dense() && cost > 0.0 && 64.0 * cost * (largest as f64) < NEAR_BYTES;
+        let caches = cost > EXPENSIVE && largest > SMALL && shape.linear.is_none();
+        let matrix = Store::Matrix(shape.matrix_precision(budget));
+        let usual = match () {
+            () if shape.tile == Tile::Precomputed => Store::Precomputed,
+            () if forced.has("Matrix") || shape.matrix_pays(budget) == Some(true) => matrix,
+            () if caches && !(shape.is_medium() && narrow) => Store::RowCache,
+            () => Store::Recomputed,
+        };
+        let store = forced.pick([Store::Recomputed, Store::RowCache]).unwrap_or(usual);
+        let at_hand = match store {
+            Store::Recomputed => narrow || forced.has("RowsOnDemand"),
+            other => other != Store::RowCache,
+        };
+        let on_demand = shape.is_medium() && at_hand && !forced.has("Decomposition");
+
+        let left = budget
+            - if store == matrix {
+                shape.matrix_bytes(shape.matrix_precision(budget))
+            } else {
+                0.0
+            };
+        let square = |side: usize| (side as f64).powi(2) * shape.precision.bytes() as f64;
+        let side = match () {
+            () if on_demand && shape.problems == 1 => 2 * largest,
+            () if on_demand && shape.path > 1 => largest + 32,
+            () => (2 * largest).min(LARGEST_WORKING_SET),
+        };
+        let subproblem =
+            square(side).min(left * if store == Store::RowCache { 0.05 } else { 0.25 });
+        // Several problems share the budget, so each gets what it will probably use.
+        let crowded = shape.problems > 1 && 8.0 * square(largest) > left;
+        let rows =
+            (square(largest) * if crowded { ROWS_WANTED } else { 1.0 }).min(left - subproblem);
+        let cache = if store == Store::RowCache { rows } else { 0.0 };
+        let plan = Self {
+            precision: shape.precision,
+            tile: shape.tile,
+            store,
+            method: if on_demand { Method::RowsOnDemand } else { Method::Decomposition },
+            solver: Solver::Smo,
+            threads,
+            problems_at_once: ((left / (subproblem + cache)) as usize).clamp(1, threads),
+            subproblem_bytes: subproblem as usize,
+            cache_bytes: cache as usize,
+            deferred_above: if forced.has("Deferred") { SMALL } else { 2 * LARGEST_WORKING_SET },
+            linear: shape
+                .linear
+                .map(|columns| (forced.pick([Solver::Smo, Solver::Primal]), columns)),
+        };
+        Self { solver: plan.solver(largest, false), ..plan }
+    }
+
+    /// For the pilot solve of a fit of this `shape`.
+    pub fn for_pilot(shape: &Shape) -> Self {
+        let small = Shape { samples: SMALL, largest_problem: SMALL, ..*shape };
+        Self::new(&small, 1.0, 1, &Forced::default())
+    }
+
+    /// A matrix in a lower precision is no use to a solve in a higher one.
+    pub fn store(&self, precision: Precision) -> Store {
+        match self.store {
+            Store::Matrix(own) if own < precision => Store::Recomputed,
+            other => other,
+        }
+    }
+
+    /// For a problem of so many samples.
+    pub fn method(&self, samples: usize, precision: Precision) -> Method {
+        let at_hand = self.tile.is_dense() || self.store(precision) == self.store;
+        if samples > SMALL && at_hand { self.method } else { Method::Decomposition }
+    }
+
+    /// For a problem of so many samples, if its formulation has a primal solver. SMO goes first
+    /// where it must agree with other kernels, or if its iterations are `counted` by the caller.
+    pub fn solver(&self, samples: usize, counted: bool) -> Solver {
+        match self.linear {
+            None => Solver::Smo,
+            Some((Some(forced), _)) => forced,
+            _ if samples <= SMALL => Solver::SmoThenPrimal(SMO_BUDGET),
+            // A Newton step costs the square of the columns for each row.
+            Some((_, columns)) if columns * 8 > samples || columns > 400 => {
+                Solver::SmoThenPrimal(20 * SMO_BUDGET + 200 * samples as u64)
+            }
+            _ if counted => Solver::SmoThenPrimal(SMO_BUDGET),
+            _ => Solver::Primal,
+        }
+    }
+
+    /// The SMO iterations that a solve may take to stand in for one that stalled.
+    pub fn fallback_budget(samples: usize) -> u64 {
+        SMO_BUDGET + 100 * samples as u64
+    }
+
+    /// Whether some samples take their gradient update during the next subproblem. That needs a
+    /// product with them to cost only their share, but stored rows are read whole.
+    pub fn defers(&self, active: usize, precision: Precision) -> bool {
+        let computed = self.store(precision) == Store::Recomputed && self.linear.is_none();
+        computed && active > self.deferred_above
+    }
+
+    /// With cheap values, large and varied working sets make the fewest rounds. With cached rows,
+    /// each new variable costs a row, so the sets are small and keep to those that will need one.
+    pub fn working_set(
+        &self,
+        samples: usize,
+        variables: usize,
+        precision: Precision,
+    ) -> WorkingSetPlan {
+        let room = (self.subproblem_bytes / precision.bytes()).isqrt();
+        let (largest, root) = (room.clamp(128, LARGEST_WORKING_SET) / 32 * 32, samples.isqrt());
+        let (size, worst, kept) = match self.store {
+            Store::RowCache => ((2 * root).next_multiple_of(32).clamp(128, 1024), 0.4, 0.5),
+            _ => ((6 * root).next_multiple_of(32).clamp(640, 1024), 0.25, 0.3),
+        };
+        let size = if samples <= SMALL { variables } else { size.min(largest) };
+        WorkingSetPlan { method: self.method(samples, precision), size, largest, worst, kept }
+    }
+
+    /// The multiple of the tolerance at which shrunk samples are first looked at, before much is
+    /// built on a wrong guess. Reconstructing their gradient empties a row cache, so that waits.
+    pub fn first_reconstruction(&self) -> f64 {
+        if self.store == Store::RowCache { 1.0 } else { 100.0 }
+    }
+
+    /// Whether reading the Gram matrix in place is worth so many slots for so many variables.
+    pub fn reads_in_place(slots: usize, variables: usize) -> bool {
+        slots <= (1.4 * variables as f64) as usize + 64
+    }
+}
+
+impl std::fmt::Display for Plan {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { precision, tile, store, method, solver, threads, problems_at_once, .. } = self;
+        write!(f, "precision={precision:?} tile={tile:?} store={store:?} method={method:?} ")?;
+        write!(f, "solver={solver:?} threads={threads} problems_at_once={problems_at_once}")
+    }
+}

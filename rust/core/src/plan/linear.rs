@@ -1,0 +1,173 @@
+//! The plan of a fit in the weights.
+
+use super::{Forced, MOST_FACTORISED, Precision};
+
+/// A problem is solved almost exactly if both its entries and those of its smaller Gram matrix are
+/// fewer than this, since that takes no time.
+const TINY: usize = 50_000;
+const TINY_TOL: f64 = 1e-10;
+/// Outputs that share a pass of coordinate descent: one AVX-512 vector.
+const MOST_LANES: usize = 16;
+/// Dense storage with a smaller share of nonzeros is worth compressing.
+const SPARSE: f64 = 0.15;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Solver {
+    /// It hands over to Newton's method wherever that would finish sooner.
+    CoordinateDescent,
+    Newton,
+    /// For the L1 penalty.
+    ProximalNewton,
+}
+
+/// How Newton's method finds its direction.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Direction {
+    Cholesky,
+    ConjugateGradient,
+}
+
+/// The rows of a linear problem.
+#[derive(Clone, Copy)]
+pub struct Rows {
+    pub count: usize,
+    pub columns: usize,
+    /// The mean number stored in a row.
+    pub entries: f64,
+    pub sparse: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub rows: Rows,
+    pub outputs: usize,
+    /// The outputs in one problem: 1, or all for Crammer and Singer's loss.
+    pub coupled: usize,
+    pub squared: bool,
+    pub l1: bool,
+    /// The mean cost times the rows' mean squared norm.
+    pub dual_curvature: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    pub solver: Solver,
+    pub direction: Direction,
+    /// Of coordinate descent's weights.
+    pub precision: Precision,
+    pub threads: usize,
+    /// In all, and in one task.
+    pub outputs: usize,
+    pub outputs_together: usize,
+    /// What Newton's method would cost, in epochs of coordinate descent.
+    pub newton_epochs: f64,
+}
+
+impl Rows {
+    /// Cycles to multiply one row by one vector.
+    pub fn product_cost(&self) -> f64 {
+        15.0 + self.entries * if self.sparse { 2.0 } else { 0.5 }
+    }
+
+    /// Cycles for one row's outer product.
+    pub fn outer_cost(&self) -> f64 {
+        30.0 + self.entries.powi(2) * if self.sparse { 0.8 } else { 0.05 }
+    }
+
+    /// The tolerance to aim for.
+    pub fn tol(&self, asked: f64) -> f64 {
+        let few = self.entries * (self.count as f64) < TINY as f64;
+        if few && self.columns.min(self.count) <= TINY.isqrt() {
+            asked.min(TINY_TOL)
+        } else {
+            asked
+        }
+    }
+
+    pub fn direction(&self, coupled: usize, forced: &Forced) -> Direction {
+        let fits =
+            (self.columns + 1) * coupled <= MOST_FACTORISED && !forced.has("ConjugateGradient");
+        if fits { Direction::Cholesky } else { Direction::ConjugateGradient }
+    }
+
+    /// Whether Woodbury's identity, with so many `unknowns` from so many `rows`, beats factorising
+    /// the Hessian of all the `weights`.
+    pub fn suits_woodbury(&self, unknowns: usize, rows: usize, weights: usize) -> bool {
+        let cycles = (unknowns as f64).powi(3) / 25.0 + (rows as f64).powi(2) * self.product_cost();
+        unknowns > 0 && cycles <= (weights as f64).powi(3) / 50.0
+    }
+
+    /// Whether a lasso on so many `weights` forms its Hessian, and does not work on the columns.
+    pub fn suits_lasso_hessian(&self, weights: usize, ill_conditioned: bool) -> bool {
+        weights <= MOST_FACTORISED && (ill_conditioned || 20.0 * self.entries > self.columns as f64)
+    }
+}
+
+/// Whether dense rows with this share of nonzeros are copied to sparse ones.
+pub fn compresses(share: f64, columns: usize) -> bool {
+    share < SPARSE && columns >= 32
+}
+
+impl Shape {
+    fn newton_cycles(&self, direction: Direction) -> f64 {
+        let (rows, size) =
+            (self.rows.count as f64, ((self.rows.columns + 1) * self.coupled) as f64);
+        let steps = if self.squared { 8.0 } else { 50.0 };
+        let pass = rows * self.rows.product_cost() * self.coupled.div_ceil(4) as f64;
+        let hessian = 1.5 * rows * self.rows.outer_cost() * self.coupled.min(8) as f64;
+        match direction {
+            Direction::Cholesky => hessian + steps * (size.powi(3) / 25.0 + 2.0 * pass),
+            Direction::ConjugateGradient => steps * 40.0 * (pass + 4.0 * size),
+        }
+    }
+
+    fn epoch_cycles(&self) -> f64 {
+        let passes = if self.outputs == 1 || !self.rows.sparse { 3.0 } else { 1.0 };
+        let products = passes * self.coupled.div_ceil(8) as f64 * self.rows.product_cost();
+        self.rows.count as f64 * (products + 40.0 * self.coupled as f64)
+    }
+
+    fn expected_epochs(&self) -> f64 {
+        // With more columns than rows the dual is well conditioned whatever the cost.
+        let most = if self.rows.count < self.rows.columns { 2.0 } else { f64::INFINITY };
+        (10.0 + 10.0 * self.dual_curvature.min(most)) * if self.squared { 1.0 } else { 4.0 }
+    }
+}
+
+impl Plan {
+    pub fn new(shape: &Shape, tol: f64, threads: usize, forced: &Forced) -> Self {
+        let direction = shape.rows.direction(shape.coupled, forced);
+        let newton_epochs = shape.newton_cycles(direction) / shape.epoch_cycles();
+        let descends = direction != Direction::Cholesky || newton_epochs > shape.expected_epochs();
+        let solver = match forced.pick([Solver::CoordinateDescent, Solver::Newton]) {
+            _ if shape.l1 => Solver::ProximalNewton,
+            Some(solver) => solver,
+            None if descends => Solver::CoordinateDescent,
+            None => Solver::Newton,
+        };
+        let groups = shape.outputs.div_ceil(MOST_LANES).next_multiple_of(threads);
+        let in_lanes = solver == Solver::CoordinateDescent && shape.coupled == 1;
+        let lowest = if shape.outputs > 1 { Precision::for_tol(tol) } else { Precision::Double };
+        Self {
+            solver,
+            direction,
+            precision: forced.pick([Precision::Double]).unwrap_or(lowest),
+            threads,
+            outputs: shape.outputs,
+            outputs_together: if in_lanes { shape.outputs.div_ceil(groups) } else { shape.coupled },
+            newton_epochs: if forced.has("CoordinateDescent") {
+                f64::INFINITY
+            } else {
+                newton_epochs
+            },
+        }
+    }
+}
+
+impl std::fmt::Display for Plan {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { solver, direction, precision, threads, outputs_together, .. } = self;
+        write!(f, "solver={solver:?} direction={direction:?} precision={precision:?} ")?;
+        write!(f, "threads={threads} outputs_together={outputs_together}")
+    }
+}

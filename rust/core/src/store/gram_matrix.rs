@@ -1,0 +1,110 @@
+//! Every kernel value among some samples, computed once.
+
+use std::any::Any;
+
+use oxsvm_plugin::{Layout, Matrix, Values};
+use oxsvm_simd::{Aligned, INDEX_SPAN, Real, transpose};
+
+use crate::Result;
+use crate::kernel::{GRAIN, Gram, Precomputed};
+use crate::plan::Precision;
+use crate::runtime::{Run, for_each};
+
+/// Rows that are computed together.
+const STRIP: usize = 64;
+
+/// Rows are padded to whole vectors.
+pub struct GramMatrix {
+    values: Square,
+    side: usize,
+    /// By sample.
+    indices: Vec<u32>,
+}
+
+enum Square {
+    Single(Aligned<f32>),
+    Double(Aligned<f64>),
+}
+
+impl GramMatrix {
+    pub fn new(gram: &Gram, samples: &[u32], precision: Precision, run: &Run) -> Result<Self> {
+        let values = match precision {
+            Precision::Single => Square::Single(fill(gram, samples, run)?),
+            Precision::Double => Square::Double(fill(gram, samples, run)?),
+        };
+        let mut indices = vec![0; samples.iter().max().map_or(0, |&last| last as usize + 1)];
+        (0..).zip(samples).for_each(|(index, &sample)| indices[sample as usize] = index);
+        Ok(Self { values, side: samples.len(), indices })
+    }
+
+    /// All the values, if they are of this type.
+    pub fn values<T: Real>(&self) -> Option<&[T]> {
+        let values: &dyn Any = match &self.values {
+            Square::Single(values) => values,
+            Square::Double(values) => values,
+        };
+        values.downcast_ref::<Aligned<T>>().map(|values| &values[..])
+    }
+
+    /// The number of a sample's row, and of its column.
+    pub fn index_of(&self, sample: u32) -> usize {
+        self.indices[sample as usize] as usize
+    }
+
+    pub fn stride(&self) -> usize {
+        self.side.next_multiple_of(GRAIN)
+    }
+
+    pub fn gram(&self) -> Gram<'_> {
+        let values = match &self.values {
+            Square::Single(values) => Values::Single((**values).into()),
+            Square::Double(values) => Values::Double((**values).into()),
+        };
+        let matrix =
+            Matrix { rows: self.side, columns: self.stride(), values, layout: Layout::RowMajor };
+        Gram::Precomputed(Precomputed { matrix, indices: Some(&self.indices) })
+    }
+}
+
+/// Computes one triangle and mirrors it.
+fn fill<T: Real>(gram: &Gram, samples: &[u32], run: &Run) -> Result<Aligned<T>> {
+    let (side, stride) = (samples.len(), samples.len().next_multiple_of(GRAIN));
+    let strip = match gram {
+        Gram::Function(_) => 4 * STRIP,
+        // An index of sparse columns pays best on many, but threads need strips to share.
+        _ if gram.tile().is_sparse() => {
+            (side / 12).next_multiple_of(STRIP).clamp(STRIP, INDEX_SPAN)
+        }
+        _ => STRIP,
+    };
+    let (mut values, cycles) = (Aligned::zeroed(side * stride), (side * side) as f64 * gram.cost());
+    for_each(cycles, values.chunks_mut(strip * stride).enumerate(), |(index, lines)| {
+        let first = index * strip;
+        let columns = gram.columns::<T>(&samples[first..side.min(first + strip)])?;
+        for start in (first..side).step_by(4096) {
+            gram.visit(&samples[start..side.min(start + 4096)], &columns, run, |tile| {
+                tile.transpose_to(lines, |column| column * stride + start);
+            })?;
+        }
+        Ok(())
+    })?;
+    mirror(&mut values, stride, 0, run).map(|()| values)
+}
+
+/// Copies the upper triangle to the lower, in the square whose rows `lines` start at row `first`.
+fn mirror<T: Real>(lines: &mut [T], stride: usize, first: usize, run: &Run) -> Result<()> {
+    let half = lines.len() / stride / 2;
+    if half == 0 {
+        return Ok(());
+    }
+    let (top, bottom) = lines.split_at_mut(half * stride);
+    let cycles = (half * half) as f64;
+    for_each(cycles, bottom.chunks_mut(STRIP * stride).enumerate(), |(index, lines)| {
+        let (count, column) = (lines.len() / stride, first + half + index * STRIP);
+        transpose((half, count), |i| &top[i * stride + column..], lines, |j| j * stride + first);
+        run.check()
+    })?;
+    for_each(cycles, [(top, first), (bottom, first + half)].into_iter(), |(lines, first)| {
+        mirror(lines, stride, first, run)
+    })
+}
