@@ -131,3 +131,41 @@ pub struct Table {
     /// The kernel is absent for `Request::New` alone.
     pub(crate) call: unsafe extern "C" fn(kernel: Option<&Handle>, request: &Request) -> Reply,
 }
+
+/// Plugins that are already built hold these numbers.
+#[cfg(all(test, target_pointer_width = "64"))]
+mod tests {
+    use std::mem::offset_of;
+
+    use super::*;
+    use crate::Matrix;
+
+    fn tag<T>(value: &T) -> u32 {
+        // SAFETY: it is given only `repr(C, u32)` enums, which start with their tag.
+        unsafe { *std::ptr::from_ref(value).cast() }
+    }
+
+    #[test]
+    fn the_table_keeps_its_layout() {
+        assert_eq!([offset_of!(Table, version), offset_of!(Table, input)], [0, 4]);
+        assert_eq!([offset_of!(Table, name), offset_of!(Table, doc)], [8, 24]);
+        assert_eq!([offset_of!(Table, params), offset_of!(Table, call)], [40, 56]);
+    }
+
+    #[test]
+    fn samples_keep_their_layout() {
+        assert_eq!([offset_of!(Slice<u8>, start), offset_of!(Slice<u8>, len)], [0, 8]);
+        assert_eq!([offset_of!(Matrix, values), offset_of!(Matrix, layout)], [16, 40]);
+        assert_eq!([size_of::<Matrix>(), size_of::<Samples>()], [96, 104]);
+    }
+
+    #[test]
+    fn requests_and_replies_keep_their_tags_and_sizes() {
+        unsafe extern "C" fn keep(_: *mut c_void) {}
+        let data = &Handle { value: std::ptr::null_mut(), release: keep };
+        let score = Request::Score { scorer: data, data, rows: Slice::new(&[]), out: &mut 0.0 };
+        assert_eq!([&Request::IsPsd, &Request::Cost { data }, &score].map(tag), [1, 5, 8]);
+        assert_eq!([Reply::Number(0.0), Reply::Interrupted].each_ref().map(tag), [1, 4]);
+        assert_eq!([size_of::<Request>(), size_of::<Reply>()], [120, 40]);
+    }
+}

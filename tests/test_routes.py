@@ -1,0 +1,137 @@
+"""Each route of the planner, forced, seen in the log, and checked against an independent solve."""
+
+import logging
+import re
+
+import numpy as np
+import pytest
+from reference import kernel_matrix, kkt_gap, reference_scores
+from test_linear import least_objective, objective
+
+from oxsvm import SVC, SVCCV, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
+from oxsvm._boundary.control import forced
+
+
+@pytest.fixture
+def fit(caplog):
+    """Fits by the named routes, and gives the log."""
+
+    def run(model, X, y, *routes):
+        token = forced.set(routes)
+        caplog.clear()
+        try:
+            with caplog.at_level(logging.DEBUG, "oxsvm"):
+                model.fit(X, y)
+        finally:
+            forced.reset(token)
+        return "\n".join(caplog.messages)
+
+    return run
+
+
+def problem(rows=300, columns=5, ones=None):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, columns)) if ones is None else rng.random((rows, columns)) < ones
+    target = X @ rng.normal(size=columns)
+    return X.astype(float), (target - target.mean()) / target.std() + rng.normal(0, 0.5, rows)
+
+
+def assert_optimal(model, X, y):
+    K = kernel_matrix(X, X, model.kernel, gamma=model.gamma)
+    scores = getattr(model, "decision_function", model.predict)(X)
+    np.testing.assert_allclose(scores, reference_scores(model, K, y, np.ones(len(y))), atol=5e-3)
+
+
+@pytest.mark.parametrize("kind", [SVC, NuSVC, SVR, NuSVR, OneClassSVM])
+@pytest.mark.parametrize("precision", ["Single", "Double"])
+@pytest.mark.parametrize(
+    ("store", "method"),
+    [
+        ("Recomputed", "Decomposition"),
+        ("Recomputed", "RowsOnDemand"),
+        ("RowCache", "Decomposition"),
+        ("Matrix", "Decomposition"),
+        ("Matrix", "RowsOnDemand"),
+    ],
+)
+def test_stores_methods_and_precisions(fit, kind, precision, store, method):
+    X, y = problem()
+    model, y = kind(gamma=0.3, tol=1e-4), y > 0 if kind in (SVC, NuSVC) else y
+    log = fit(model, X, y, precision, store, method)
+    assert re.search(f"precision={precision} .*store={store}.* method={method}", log)
+    assert_optimal(model, X, y)
+
+
+@pytest.mark.parametrize("tile", ["Dense", "Quantised", "Sparse", "Sets"])
+def test_tiles(fit, tile):
+    X, y = problem(columns=120, ones=0.2)
+    model = SVC(gamma=0.02, tol=1e-4)
+    assert f"tile={tile}" in fit(model, X, y > 0, tile)
+    assert_optimal(model, X, y > 0)
+
+
+@pytest.mark.parametrize("kind", [SVC, SVR])
+@pytest.mark.parametrize("solver", ["Smo", "Primal"])
+def test_solvers_of_the_linear_kernel(fit, kind, solver):
+    X, y = problem()
+    model, y = kind(kernel="linear", tol=1e-4), y > 0 if kind is SVC else y
+    log = fit(model, X, y, solver)
+    assert f"solver={solver} " in log
+    assert ("Newton 0" in log) == (solver == "Primal")
+    assert_optimal(model, X, y)
+
+
+def test_deferred_updates(fit):
+    X, y = problem(rows=1000)
+    model = SVC(gamma=0.3, tol=1e-4)
+    assert "route: Deferred" in fit(model, X, y > 0, "Deferred", "Decomposition")
+    assert_optimal(model, X, y > 0)
+
+
+def test_the_hand_over_to_double_precision(fit):
+    X, y = problem()
+    model = SVC(gamma=0.3, C=10, tol=1e-9)
+    assert "hand-over: to Double precision" in fit(model, X, y > 0, "Single")
+    assert_optimal(model, X, y > 0)
+
+
+def test_routes_of_problems_too_large_for_the_reference_meet_the_kkt_conditions(fit):
+    X, y = problem(rows=8000, columns=2)
+    model = SVC()
+    assert "route: fast Gauss transform" in fit(model, X, y > 0)
+    assert kkt_gap(model, X, y > 0) <= model.tol
+    model = NuSVC(nu=0.6)
+    assert "route: start from a thinned problem" in fit(model, X, y > 0)
+    assert model.kkt_gap_ <= model.tol
+
+
+@pytest.mark.parametrize(
+    "model",
+    [LinearSVC(), LinearSVC(loss="hinge"), LinearSVR(intercept_scaling=1)],
+    ids=repr,
+)
+@pytest.mark.parametrize(
+    "routes", [["CoordinateDescent"], ["Newton", "Cholesky"], ["Newton", "ConjugateGradient"]]
+)
+def test_linear_solvers(fit, model, routes):
+    X, y = problem(rows=120)
+    y = y if isinstance(model, LinearSVR) else (y > 0).astype(int)
+    log = fit(model, X, y, *routes)
+    assert "solver=" + " direction=".join(routes) in log
+    assert f", {routes[0]} " in log
+    best = least_objective(model, X, y, np.ones(len(y)))
+    assert objective(model, X, y) == pytest.approx(best, rel=1e-4)
+
+
+def test_the_log_counts_values_and_times_phases(fit):
+    X, y = problem(rows=1000)
+    log = fit(SVC(n_jobs=1), X, y > 0, "Matrix")
+    assert 1000**2 / 2 <= int(re.search(r"kernel values: (\d+)", log)[1]) < 1000**2
+    seconds = dict(re.findall(r"([A-Za-z][A-Za-z ]*) (\d+\.\d+)", log.splitlines()[-1]))
+    assert seconds["one thread"] == seconds["total"]
+    assert {"GramMatrix", "Selection", "Subproblem"} <= set(seconds)
+
+
+def test_a_search_logs_each_gamma_and_the_refit(fit):
+    X, y = problem()
+    assert fit(SVCCV(Cs=2, gammas=3), X, y > 0).count("plan: ") == 4
