@@ -32,10 +32,12 @@ def expansion(model: Any, job: Job, X: Any, beta: np.ndarray, gamma: float) -> n
     return np.concatenate([block @ beta[beta != 0] for block in blocks])
 
 
-def box_gap(slope: np.ndarray, beta: np.ndarray, low: Any, high: Any, kink: float = 0.0) -> float:
+def box_gap(
+    gradient: np.ndarray, beta: np.ndarray, low: Any, high: Any, kink: float = 0.0
+) -> float:
     slack = AT_BOUND * np.max(np.subtract(high, low))
-    rise = np.where(beta < high - slack, slope - np.where(beta < 0, -kink, kink), -np.inf)
-    fall = np.where(beta > low + slack, slope - np.where(beta > 0, kink, -kink), np.inf)
+    rise = np.where(beta < high - slack, gradient - np.where(beta < 0, -kink, kink), -np.inf)
+    fall = np.where(beta > low + slack, gradient - np.where(beta > 0, kink, -kink), np.inf)
     return float(rise.max() - fall.min())
 
 
@@ -63,13 +65,13 @@ def kkt_gap(model: Any, job: Job, X: Any, y: np.ndarray) -> float:
         first = y[rows] == classes[i]
         sign = np.where(first, 1.0, -1.0)
         beta = sign * abs(np.where(first, coef[j - 1, rows], coef[i, rows]))
-        slope = sign - expansion(model, job, X[rows], beta, gamma)
+        gradient = sign - expansion(model, job, X[rows], beta, gamma)
         if job.estimator == "NuSVC":
             C = abs(beta).max()
-            gaps.append(box_gap(slope[first], beta[first], 0, C))
-            gaps.append(box_gap(slope[~first], beta[~first], -C, 0))
+            gaps.append(box_gap(gradient[first], beta[first], 0, C))
+            gaps.append(box_gap(gradient[~first], beta[~first], -C, 0))
         else:
-            gaps.append(box_gap(slope, beta, np.minimum(sign, 0) * C, np.maximum(sign, 0) * C))
+            gaps.append(box_gap(gradient, beta, np.minimum(sign, 0) * C, np.maximum(sign, 0) * C))
     return max(gaps)
 
 

@@ -31,13 +31,13 @@ def solve_qp(Q, c, A, b, upper):
     room, low, high = np.where(capped, upper / 2, 1.0), np.ones(len(c)), capped * 1.0
     for _ in range(300):
         mean = (x @ low + room @ high) / (len(c) + capped.sum())
-        slope = Q @ x + c + A.T @ dual
-        if mean < 1e-13 and abs(slope - low + high).max() < 1e-7:
+        gradient = Q @ x + c + A.T @ dual
+        if mean < 1e-13 and abs(gradient - low + high).max() < 1e-7:
             return x, dual
         target = 0.2 * mean
         system = np.block([[Q + np.diag(low / x + high / room), A.T], [A, np.zeros((len(b),) * 2)]])
         step = np.linalg.solve(
-            system, np.r_[target / x - capped * target / room - slope, b - A @ x]
+            system, np.r_[target / x - capped * target / room - gradient, b - A @ x]
         )
         dx = step[: len(c)]
         steps = (
@@ -105,9 +105,9 @@ def kkt_gap(model, X, y, K=None):
         binary = len(getattr(model, "classes_", ())) == 2
         return (-1 if binary else 1) * (X @ dense(model.coef_)[pair] + model.intercept_[pair])
 
-    def gap(beta, slope, low, high, kink=0.0):
-        rise = np.where(beta < high, slope - np.where(beta < 0, -kink, kink), -np.inf)
-        fall = np.where(beta > low, slope - np.where(beta > 0, kink, -kink), np.inf)
+    def gap(beta, gradient, low, high, kink=0.0):
+        rise = np.where(beta < high, gradient - np.where(beta < 0, -kink, kink), -np.inf)
+        fall = np.where(beta > low, gradient - np.where(beta > 0, kink, -kink), np.inf)
         assert (low <= beta).all() and (beta <= high).all()  # noqa: PT018
         assert abs(beta.sum()) <= 1e-9 * abs(beta).sum()
         return max(rise.max() - fall.min(), 0.0)
@@ -122,11 +122,11 @@ def kkt_gap(model, X, y, K=None):
         beta[model.support_] = s[model.support_] * abs(
             np.where(s[model.support_] > 0, coef[j - 1], coef[i])
         )
-        slope, pair = s - product(len(gaps), beta[model.support_]), s != 0
+        gradient, pair = s - product(len(gaps), beta[model.support_]), s != 0
         gaps.append(
             gap(
                 beta[pair],
-                slope[pair],
+                gradient[pair],
                 model.C * s[pair].clip(max=0),
                 model.C * s[pair].clip(min=0),
             )

@@ -134,4 +134,5 @@ def test_the_log_counts_values_and_times_phases(fit):
 
 def test_a_search_logs_each_gamma_and_the_refit(fit):
     X, y = problem()
-    assert fit(SVCCV(Cs=2, gammas=3), X, y > 0).count("plan: ") == 4
+    with pytest.warns(UserWarning, match="edge of the grid"):
+        assert fit(SVCCV(Cs=2, gammas=3), X, y > 0).count("plan: ") == 4

@@ -33,7 +33,7 @@ PARAMETERS = {
         'A factor on the weights of each class. "balanced" gives all the same total weight.',
     ),
     "verbose": ("bool or int", "Show a progress bar with the gap."),
-    "max_iter": ("int", "The most pair updates for each pair of classes, or -1 for no limit."),
+    "max_iter": ("int", "The most SMO iterations for each pair of classes, or -1 for no limit."),
     "max_time": ("float or None", "Seconds after which to keep the model so far, with a warning."),
     "decision_function_shape": ('"ovr" or "ovo"', "A score for each class, or for each pair."),
     "break_ties": (
@@ -61,7 +61,7 @@ KERNEL_ATTRIBUTES = {
     "gamma_": ("float or None", "The gamma used, if the kernel has one."),
     "margin_": ("ndarray", "Each pair's geometric margin, 1 / ||w||."),
     "kkt_gap_": ("float", "The largest gap left in any pair, to compare with `tol`."),
-    "n_iter_": ("ndarray or int", "The pair updates that each class pair took."),
+    "n_iter_": ("ndarray or int", "The SMO iterations that each class pair took."),
     "fit_status_": ("int", "0 if the fit converged, else 1."),
     "shape_fit_": ("tuple", "The shape of X."),
 }

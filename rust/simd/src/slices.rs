@@ -66,13 +66,19 @@ pub fn map_in_place<T: Real, S: Simd>(
     }
 }
 
-/// Adds the dot product of `factors` with each of `count` lines, `stride` apart, to every `step`th
-/// of `sums`. With `EXP2`, each value in a line stands for that power of 2.
+/// Lines, or single values, that start `stride` apart.
+pub struct Strided<V> {
+    pub values: V,
+    pub stride: usize,
+}
+
+/// Adds the dot product of `factors` with each of `count` lines to its one of `sums`.
+/// With `EXP2`, each value in a line stands for that power of 2.
 pub fn add_line_dots<T: Real, const EXP2: bool>(
-    (lines, stride): (&[T], usize),
+    Strided { values: lines, stride }: Strided<&[T]>,
     count: usize,
     factors: &[T],
-    (sums, step): (&mut [f64], usize),
+    Strided { values: sums, stride: step }: Strided<&mut [f64]>,
 ) {
     // Rows share the loads of `factors`, and hide each other's chains of dependent steps.
     const TOGETHER: usize = 3;
@@ -80,11 +86,11 @@ pub fn add_line_dots<T: Real, const EXP2: bool>(
     vectorized!(|simd| {
         for first in (0..whole).step_by(TOGETHER) {
             let (lines, sums) = (&lines[first * stride..], &mut sums[first * step..]);
-            line_dots::<T, _, TOGETHER, EXP2>(simd, (lines, stride), factors, (sums, step));
+            line_dots::<T, _, TOGETHER, EXP2>(simd, lines, stride, factors, sums, step);
         }
         for first in whole..count {
             let (lines, sums) = (&lines[first * stride..], &mut sums[first * step..]);
-            line_dots::<T, _, 1, EXP2>(simd, (lines, stride), factors, (sums, step));
+            line_dots::<T, _, 1, EXP2>(simd, lines, stride, factors, sums, step);
         }
     });
 }
@@ -92,9 +98,11 @@ pub fn add_line_dots<T: Real, const EXP2: bool>(
 #[inline(always)]
 fn line_dots<T: Real, S: Simd, const R: usize, const EXP2: bool>(
     simd: S,
-    (values, stride): (&[T], usize),
+    values: &[T],
+    stride: usize,
     factors: &[T],
-    (sums, step): (&mut [f64], usize),
+    sums: &mut [f64],
+    step: usize,
 ) {
     let n = lanes::<T, S>(simd);
     let whole = factors.len() / n * n;

@@ -1,7 +1,7 @@
 //! The standard kernels, as functions of a dot product.
 
 use oxsvm_simd::prelude::*;
-use oxsvm_simd::{Offsets, Real, Vector, exp2, map_in_place, splat, tanh, vectorized};
+use oxsvm_simd::{Offsets, Real, Strided, Vector, exp2, map_in_place, splat, tanh, vectorized};
 
 /// Column norms are padded by this many, the widest panel.
 pub(super) const PADDING: usize = 128;
@@ -69,7 +69,7 @@ impl Formula {
     /// are left as exponents, and the result says so.
     pub(super) fn activate<T: Real>(
         self,
-        (values, stride): (&mut [T], usize),
+        Strided { values, stride }: Strided<&mut [T]>,
         (rows, columns): (&[T], &[T]),
         half_distance: &dyn Fn(usize, usize) -> f64,
         fused: bool,

@@ -1,7 +1,7 @@
 //! A fast Gauss transform: sums of RBF values in up to three dimensions, at a cost of rows plus
 //! terms, not their product.
 //!
-//! A Gaussian is the convolution of two narrower ones, and the trapezoid rule on a lattice gives
+//! A Gaussian is the convolution of two narrower ones, and the trapezoid rule on a grid gives
 //! that integral to single precision from a few nodes an axis. So the terms are spread on the nodes
 //! around them, and each row gathers from the nodes around it.
 
@@ -20,7 +20,7 @@ const AXES: usize = 3;
 /// rule's error, 2 exp(−π² / 2 `DECAY`), against the tails left out: each is about 2e-8 an axis.
 const WINDOW: usize = 16;
 const DECAY: f64 = 0.27;
-/// Nodes beyond the terms, so that a window that leaves the lattice touches none of theirs.
+/// Nodes beyond the terms, so that a window that leaves the grid touches none of theirs.
 const BORDER: f64 = 1.5 * WINDOW as f64;
 
 pub(super) struct GaussTransform<'a> {
@@ -69,13 +69,13 @@ impl<'a> GaussTransform<'a> {
         let count: f64 = sizes.iter().product();
         (count <= most).then(|| {
             let (sizes, nodes) = (sizes.map(|size| size as usize), vec![0.0; count as usize]);
-            let mut lattice = Self { matrix, origin, steps_per_unit, sizes, nodes };
-            lattice.spread(terms);
-            lattice
+            let mut grid = Self { matrix, origin, steps_per_unit, sizes, nodes };
+            grid.spread(terms);
+            grid
         })
     }
 
-    /// `None` if the window leaves the lattice.
+    /// `None` if the window leaves the grid.
     #[inline(always)]
     fn window<S: Simd>(&self, simd: S, sample: u32, buffer: &mut RowBuffer) -> Option<Window> {
         let position = position(self.matrix, sample, buffer);
@@ -176,12 +176,12 @@ mod tests {
                 Vectors::new(Formula::Rbf { gamma: 3.0 }, Matrix::dense(&values, count, axes));
             // Only one term counts, so each sum is one kernel value.
             let terms = Vec::from_iter((0..4000).map(|i| (i, f64::from(i == 7))));
-            let lattice = GaussTransform::new(&source, &terms, count).unwrap();
+            let grid = GaussTransform::new(&source, &terms, count).unwrap();
             let mut buffer = RowBuffer::default();
             for row in 0..count {
                 let found = vectorized!(|simd| {
-                    let window = lattice.window(simd, row as u32, &mut buffer);
-                    window.map_or(0.0, |window| lattice.gather(simd, &window))
+                    let window = grid.window(simd, row as u32, &mut buffer);
+                    window.map_or(0.0, |window| grid.gather(simd, &window))
                 });
                 let difference = |axis| values[row * axes + axis] - values[7 * axes + axis];
                 let square: f64 = (0..axes).map(|axis| f64::powi(difference(axis), 2)).sum();

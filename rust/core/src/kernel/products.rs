@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use oxsvm_simd::{Real, add_line_dots, transpose};
+use oxsvm_simd::{Real, Strided, add_line_dots, transpose};
 
 use super::gauss_transform::GaussTransform;
 use super::{Columns, Gram, Term, TileValues};
@@ -32,9 +32,13 @@ impl<T: Real> TileValues<'_, T> {
         sums: &mut [f64],
         step: usize,
     ) {
-        let lines = (&self.values[columns.start - self.columns.start..], self.stride);
+        let lines = Strided {
+            values: &self.values[columns.start - self.columns.start..],
+            stride: self.stride,
+        };
+        let sums = Strided { values: &mut sums[self.rows.start * step..], stride: step };
         let add = if self.exponents { add_line_dots::<T, true> } else { add_line_dots::<T, false> };
-        add(lines, self.rows.len(), &factors[columns], (&mut sums[self.rows.start * step..], step));
+        add(lines, self.rows.len(), &factors[columns], sums);
     }
 
     /// Writes the value at (row, column) to `out[start(column) + row]`.
@@ -111,10 +115,10 @@ impl Gram<'_> {
             return vectors.add_linear_product(rows, terms, out, run);
         }
         if let (Self::Vectors(vectors), true) = (self, T::SINGLE)
-            && let Some(lattice) = GaussTransform::new(vectors, terms, rows.len())
+            && let Some(grid) = GaussTransform::new(vectors, terms, rows.len())
         {
             run.note(|| "route: fast Gauss transform".into());
-            return lattice.add_sums(rows, out, run);
+            return grid.add_sums(rows, out, run);
         }
         if rows.len() <= FEW_ROWS {
             let (columns, samples) =

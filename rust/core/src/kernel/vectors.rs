@@ -24,9 +24,9 @@ pub struct Vectors<'a> {
     transform: OnceLock<Arc<Transform>>,
     /// The one packed copy, kept for training. Without it rows are converted as they are swept.
     single: OnceLock<Rows<f32>>,
-    /// The same in double precision, instead.
+    /// The same in double precision, instead or as well.
     double: OnceLock<Rows<f64>>,
-    /// The packed copy instead, if the values lie on a grid.
+    /// The packed copy instead, if the values are multiples of one step.
     quantised: OnceLock<Option<Quantised>>,
 }
 
@@ -67,7 +67,7 @@ impl<'a> Vectors<'a> {
         self.quantised.get_or_init(|| Quantised::find(self.transform(), &self.matrix)).as_ref()
     }
 
-    /// The grid, if these samples have been packed as columns and have one.
+    /// Its spacing, if these samples have been packed as columns and are quantised.
     pub(super) fn known_quantised(&self) -> Option<&Quantised> {
         self.quantised.get()?.as_ref()
     }
@@ -105,6 +105,18 @@ impl<'a> Vectors<'a> {
     fn converted<T: Real>(&self, samples: &[u32]) -> Result<Rows<T>> {
         let mut rows = Rows::default();
         self.transform().convert(&self.matrix, samples, &mut rows).map(|()| rows)
+    }
+
+    /// Keeps sparse rows, which are slow to convert, in double precision too if they fit in `room`.
+    /// Returns the bytes that this took.
+    pub(crate) fn keep_double(&self, room: f64) -> Result<f64> {
+        let entries = self.single.get().map_or(0, |rows| rows.sparse.values.len());
+        let bytes = (entries * (size_of::<f64>() + size_of::<u32>())) as f64;
+        if entries == 0 || bytes > room {
+            return Ok(0.0);
+        }
+        let _ = self.double.set(self.converted(&Vec::from_iter(0..self.matrix.rows as u32))?);
+        Ok(bytes)
     }
 
     pub(super) fn cost(&self) -> f64 {

@@ -75,11 +75,11 @@ pub fn descend<T: Real + RealField>(
         neg_gradients.iter().map(|&neg_gradient| T::of(neg_gradient)).collect();
     factor.solve(&mut direction);
     let direction = direction.into_iter().map(T::wide).collect();
-    let mut face = ActiveSet { factor, direction, removed: Vec::new() };
-    for column in face.inverse_of(&groups) {
-        face.constrain(column);
+    let mut set = ActiveSet { factor, direction, removed: Vec::new() };
+    for column in set.inverse_of(&groups) {
+        set.constrain(column);
     }
-    face.walk(variables, groups);
+    set.walk(variables, groups);
 }
 
 struct ActiveSet<T> {

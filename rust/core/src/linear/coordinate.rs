@@ -125,13 +125,9 @@ impl<'a, T: Real, const L: usize> CoordinateDescent<'a, T, L> {
                 self.release_intercepts(|output| running[output / size]);
             }
             epochs += batch;
-            for (problem, (gap, objective, share)) in self
-                .survey(size, run)?
-                .into_iter()
-                .enumerate()
-                .filter(|(k, _)| running[*k])
-                .collect::<Vec<_>>()
-            {
+            let mut found = Vec::from_iter(self.measure(size, run)?.into_iter().enumerate());
+            found.retain(|&(problem, _)| running[problem]);
+            for (problem, Progress { gap, objective, active: share }) in found {
                 let report = &mut reports[problem];
                 (report.gap, report.iterations) = (gap, report.iterations + u64::from(batch > 0));
                 let (earlier, work) = &mut history[problem];
@@ -153,7 +149,7 @@ impl<'a, T: Real, const L: usize> CoordinateDescent<'a, T, L> {
                     (report.stop, running[problem]) = (stop, false);
                 }
             }
-            // With several lanes, the order must not depend on which rows the others rest.
+            // With several lanes, the order must not depend on which rows the others shrink.
             if L == 1 {
                 order =
                     (0..self.design.len() as u32).filter(|&i| !self.shrunk[i as usize]).collect();
@@ -269,8 +265,8 @@ impl<'a, T: Real, const L: usize> CoordinateDescent<'a, T, L> {
         }
     }
 
-    /// Looks at every row. Returns each problem's relative gap, objective and share of active rows.
-    fn survey(&mut self, size: usize, run: &Run) -> Result<Vec<(f64, f64, f64)>> {
+    /// Looks at every row. Shrinks those that will not move, and measures each problem.
+    fn measure(&mut self, size: usize, run: &Run) -> Result<Vec<Progress>> {
         let (design, loss, mut buffer) = (self.design, self.loss, RowBuffer::default());
         let k = if L == 1 { 1 } else { loss.outputs };
         let (mut scores, mut measures) =
@@ -329,11 +325,8 @@ impl<'a, T: Real, const L: usize> CoordinateDescent<'a, T, L> {
                 .map(|k| design.intercept_gap(self.intercept_residual(k), target_scale))
                 .sum();
             let objective = measure.loss + penalties[problem * size..][..size].iter().sum::<f64>();
-            (
-                if objective == 0.0 { 0.0 } else { (measure.gap + unbalanced) / objective },
-                objective,
-                active / design.len() as f64,
-            )
+            let gap = if objective == 0.0 { 0.0 } else { (measure.gap + unbalanced) / objective };
+            Progress { gap, objective, active: active / design.len() as f64 }
         };
         Ok(measures.into_iter().zip(active).enumerate().map(gap).collect())
     }
@@ -346,4 +339,11 @@ impl<'a, T: Real, const L: usize> CoordinateDescent<'a, T, L> {
         };
         squares.into_iter().zip(&self.intercepts).map(penalty).collect()
     }
+}
+
+/// One problem's relative gap, its objective, and the share of its rows that are not shrunk.
+struct Progress {
+    gap: f64,
+    objective: f64,
+    active: f64,
 }

@@ -57,7 +57,8 @@ impl<'a> Data<'a> {
     /// `round` says that the penalty is L2, which a reflection preserves.
     pub fn new(matrix: Matrix<'a>, intercept: Intercept, round: bool, run: &Run) -> Result<Self> {
         let free = intercept == Intercept::Scaled(f64::INFINITY);
-        let (offsets, density) = survey(&matrix, if round { OFFSET } else { L1_OFFSET });
+        let (offsets, density) =
+            offsets_and_density(&matrix, if round { OFFSET } else { L1_OFFSET });
         let compress = compresses(density, matrix.columns);
         let used = matrix.few_used_columns();
         let misfit =
@@ -179,7 +180,7 @@ impl Copy {
 }
 
 /// From a sample of rows: each offset column with one of its values, and the share of nonzeros.
-fn survey(matrix: &Matrix, share: f64) -> (Vec<(u32, f64)>, f64) {
+fn offsets_and_density(matrix: &Matrix, share: f64) -> (Vec<(u32, f64)>, f64) {
     let (count, mut buffer) = (SAMPLE_ROWS.min(matrix.rows), RowBuffer::default());
     // Each candidate's column, first value, and greatest distance from that.
     let (mut candidates, mut nonzeros): (Vec<(u32, f64, f64)>, usize) = (Vec::new(), 0);

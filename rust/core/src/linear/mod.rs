@@ -162,7 +162,7 @@ pub fn fit(
         let together = plan.outputs_together;
         run.solve_each(outputs.div_ceil(together), usize::MAX, |(), index| {
             if run.is_overdue()? {
-                return Ok(vec![Report::UNSOLVED]);
+                return Ok(Some(vec![Report::UNSOLVED]));
             }
             let own = index * together..outputs.min((index + 1) * together);
             let _headroom = Headroom::claim(own.len() * (64 * design.len() + 16 * design.width()));
@@ -186,6 +186,7 @@ pub fn fit(
                 }
                 Ok(point.report)
             })
+            .map(Some)
         })
     })?;
     let worst = reports.into_iter().flatten().fold(Report::default(), |a, b| Report {

@@ -67,7 +67,10 @@ fn the_l1_solution_meets_the_subgradient_conditions() {
     let task = Task::OneVsRest { labels, first: 1, squared: true, l1: true };
     let weights = solve(&points, task, &[], TIGHT).0;
     for (weight, found) in weights.iter().zip(neg_gradient(&points, &weights)) {
-        assert_near(&[found], &[if *weight == 0.0 { found.clamp(-1.0, 1.0) } else { weight.signum() }]);
+        assert_near(
+            &[found],
+            &[if *weight == 0.0 { found.clamp(-1.0, 1.0) } else { weight.signum() }],
+        );
     }
 }
 
@@ -83,7 +86,10 @@ fn the_iteration_limit_is_reported() {
 fn the_hinge_step_is_liblinears() {
     let hinge = Interval { low: 1.0, high: f64::INFINITY, squared: false };
     // α + (1 − score) / |x|², clipped to [0, 1].
-    assert_eq!([0.5, -9.0, 9.0].map(|score| hinge.proximal_dual(score, 0.25, 2.0)), [0.5, 1.0, 0.0]);
+    assert_eq!(
+        [0.5, -9.0, 9.0].map(|score| hinge.proximal_dual(score, 0.25, 2.0)),
+        [0.5, 1.0, 0.0]
+    );
     assert_eq!(hinge.measure(3.0, -1.0, 1.0).gap, 0.0);
     assert_eq!(hinge.measure(3.0, -1.0, 0.0).gap, 6.0);
 }

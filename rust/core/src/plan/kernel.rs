@@ -91,6 +91,9 @@ pub struct Plan {
     pub solver: Solver,
     pub threads: usize,
     pub problems_at_once: usize,
+    /// Whether a Gram matrix serves a path of formulations. Problems then take turns, so that no
+    /// thread is left alone with a whole path, and the matrix's least accurate values are refined.
+    pub path_on_matrix: bool,
     /// What one problem may spend on its working set's values, and on cached rows.
     pub subproblem_bytes: usize,
     pub cache_bytes: usize,
@@ -161,6 +164,12 @@ impl Shape {
         })
     }
 
+    /// The bytes that may go to a copy of the rows in double precision. Each solve's verification
+    /// reads its support vectors so.
+    pub fn room_for_copy(&self, budget: f64) -> f64 {
+        if self.solves_per_sample > FEW_SOLVES { 0.05 * budget } else { 0.0 }
+    }
+
     pub fn wants_pilot(&self, budget: f64) -> bool {
         self.matrix_pays(budget).is_none()
     }
@@ -214,6 +223,7 @@ impl Plan {
             solver: Solver::Smo,
             threads,
             problems_at_once: ((left / (subproblem + cache)) as usize).clamp(1, threads),
+            path_on_matrix: store == matrix && shape.path > 1,
             subproblem_bytes: subproblem as usize,
             cache_bytes: cache as usize,
             deferred_above: if forced.has("Deferred") { SMALL } else { 2 * LARGEST_WORKING_SET },

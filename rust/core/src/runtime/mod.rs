@@ -6,6 +6,7 @@
 mod parallel;
 mod trace;
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::{Duration, Instant};
@@ -225,23 +226,28 @@ impl<'a> Run<'a> {
     }
 
     /// Solves `count` problems, at most `at_once` at a time, each worker reusing one `W`. A thread
-    /// that runs out of problems helps with the loops inside the others.
+    /// that runs out of problems helps with the loops inside the others. A problem that gives
+    /// `None` is not finished, and goes to the back of the queue.
     pub(crate) fn solve_each<W: Default, R: Send>(
         &self,
         count: usize,
         at_once: usize,
-        solve: impl Fn(&mut W, usize) -> Result<R> + Sync,
+        solve: impl Fn(&mut W, usize) -> Result<Option<R>> + Sync,
     ) -> Result<Vec<R>> {
         lock(&self.progress).problems += count;
-        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+        let (queue, results) = (Mutex::new(VecDeque::from_iter(0..count)), Mutex::new(Vec::new()));
+        // Problems before one that fails still finish, so the error is the same on any threads.
+        let failed = AtomicUsize::new(count);
         each(f64::INFINITY, 0..at_once.clamp(1, threads()), |_| {
             let (mut workspace, _guard) = (W::default(), CancelOnPanic(&self.cancelled));
-            for index in
-                std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&i| i < count)
-            {
+            let indices = std::iter::from_fn(|| lock(&queue).pop_front());
+            for index in indices.filter(|&index| index < failed.load(Relaxed)) {
                 let result = self.in_time(self.check()).and_then(|_| solve(&mut workspace, index));
-                // Earlier problems still finish, so the error is the same on any threads.
-                next.fetch_max(if result.is_err() { count } else { 0 }, Relaxed);
+                let Some(result) = result.transpose() else {
+                    lock(&queue).push_back(index);
+                    continue;
+                };
+                failed.fetch_min(if result.is_err() { index } else { count }, Relaxed);
                 lock(&results).push((index, result));
                 lock(&self.progress).solved += 1;
             }

@@ -51,6 +51,9 @@ pub struct State {
     pub beta: Vec<f64>,
     /// Kβ.
     pub product: Vec<f64>,
+    /// Whether it was solved in the weights. SMO cannot go on from there, since the gradient came
+    /// from weights that the coefficients add up to only roughly.
+    pub primal: bool,
     /// The variables, if `beta` came from a solve. Both parts of a sample may be nonzero.
     parts: Vec<f64>,
     error: GradientError,
@@ -60,7 +63,14 @@ pub struct State {
 impl State {
     fn cold(samples: usize, precision: Precision) -> Self {
         let (beta, product) = (vec![0.0; samples], vec![0.0; samples]);
-        Self { beta, product, parts: vec![], error: GradientError::default(), precision }
+        Self {
+            beta,
+            product,
+            primal: false,
+            parts: vec![],
+            error: GradientError::default(),
+            precision,
+        }
     }
 
     /// The sample and β of each support vector.

@@ -121,7 +121,8 @@ fn a_subproblem_keeps_to_its_iterations() {
 fn every_route_ends_at_a_true_gap() {
     let points = Points::new(900);
     let dual = svc(&points.signs, 3.0);
-    for routes in [&["Decomposition"][..], &["RowsOnDemand"], &["RowCache"], &["Matrix", "Double"]] {
+    for routes in [&["Decomposition"][..], &["RowsOnDemand"], &["RowCache"], &["Matrix", "Double"]]
+    {
         points.with_store(routes, 1e8, |store| {
             let mut workspace = Workspace::default();
             let mut solver = Solver::new(&points.samples, store, &mut workspace);

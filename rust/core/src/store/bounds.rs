@@ -44,6 +44,11 @@ impl ErrorBounds {
             .ok_or(Error::Overflow)
     }
 
+    pub(super) fn cap(&mut self, most: f64) {
+        let all = self.by_sample.iter_mut().chain([&mut self.largest]);
+        all.for_each(|bound| *bound = bound.min(most));
+    }
+
     /// No less than the typical one, since the error depends on the other sample too.
     pub fn of(&self, sample: u32) -> f64 {
         self.by_sample[sample as usize].max(self.typical)

@@ -5,6 +5,7 @@ use std::any::Any;
 use oxsvm_plugin::{Layout, Matrix, Values};
 use oxsvm_simd::{Aligned, INDEX_SPAN, Real, transpose};
 
+use super::ErrorBounds;
 use crate::Result;
 use crate::kernel::{GRAIN, Gram, Precomputed};
 use crate::plan::Precision;
@@ -12,6 +13,8 @@ use crate::runtime::{Run, for_each};
 
 /// Rows that are computed together.
 const STRIP: usize = 64;
+/// The error bound from which a sample's RBF values lose a digit.
+const FAR: f64 = 10.0;
 
 /// Rows are padded to whole vectors.
 pub struct GramMatrix {
@@ -35,6 +38,39 @@ impl GramMatrix {
         let mut indices = vec![0; samples.iter().max().map_or(0, |&last| last as usize + 1)];
         (0..).zip(samples).for_each(|(index, &sample)| indices[sample as usize] = index);
         Ok(Self { values, side: samples.len(), indices })
+    }
+
+    /// Computes the RBF values among far `samples` again, in double precision before they are
+    /// rounded. Only two far samples that are near each other lose many digits.
+    pub fn refine(
+        &mut self,
+        gram: &Gram,
+        samples: &[u32],
+        bounds: &mut ErrorBounds,
+        run: &Run,
+    ) -> Result<()> {
+        let (stride, far) = (self.stride(), FAR.max(bounds.typical));
+        let Square::Single(values) = &mut self.values else { return Ok(()) };
+        let is_far = |index: &usize| bounds.of(samples[*index]) > far;
+        let indices = Vec::from_iter((0..self.side).filter(is_far));
+        let mut lines =
+            Vec::from_iter(values.chunks_mut(stride).enumerate().filter(|line| is_far(&line.0)));
+        let chosen = Vec::from_iter(indices.iter().map(|&index| samples[index]));
+        let (columns, cycles) =
+            (gram.columns::<f64>(&chosen)?, 2.0 * (chosen.len() as f64).powi(2) * gram.cost());
+        bounds.cap(far);
+        for_each(
+            cycles,
+            chosen.chunks(4 * STRIP).zip(lines.chunks_mut(4 * STRIP)),
+            |(rows, lines)| {
+                gram.visit(rows, &columns, run, |tile| {
+                    for row in tile.rows.clone() {
+                        let pairs = indices[tile.columns.clone()].iter().zip(tile.line(row));
+                        pairs.for_each(|(&index, &value)| lines[row].1[index] = value as f32);
+                    }
+                })
+            },
+        )
     }
 
     /// All the values, if they are of this type.

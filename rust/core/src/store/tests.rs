@@ -83,6 +83,27 @@ fn the_matrix_is_whole_and_read_in_place_only_in_its_own_precision() {
 }
 
 #[test]
+fn refined_values_of_far_samples_are_within_their_new_bound() {
+    let mut points = Points::new(300);
+    points.values[..80].iter_mut().for_each(|value| *value += 20.0);
+    points.with_store(&["Matrix"], 1e8, |store| {
+        let (gram, run, samples) = (store.gram, store.run, &points.samples);
+        let mut bounds =
+            ErrorBounds::measure(gram, samples, Precision::Single, &<_>::default(), run).unwrap();
+        let mut matrix = GramMatrix::new(gram, samples, Precision::Single, run).unwrap();
+        let worst = |matrix: &GramMatrix| {
+            let value = |a, b| f64::from(matrix.values::<f32>().unwrap()[a * matrix.stride() + b]);
+            let error =
+                |i: usize| value(i / 20, i % 20) - points.kernel(i as u32 / 20, i as u32 % 20);
+            (0..400).map(|i| error(i).abs()).fold(0.0, f64::max) / f64::from(f32::EPSILON)
+        };
+        let before = worst(&matrix);
+        matrix.refine(gram, samples, &mut bounds, run).unwrap();
+        assert!(worst(&matrix) <= 1.0 && bounds.largest < before);
+    });
+}
+
+#[test]
 fn double_precision_bypasses_a_single_precision_matrix() {
     let points = Points::new(300);
     points.with_store(&["Matrix"], 1e8, |store| {

@@ -37,9 +37,6 @@ pub struct Binary<'a, 'k> {
     pub store: &'a KernelStore<'a>,
     pub linear: Option<&'a Linear<'k>>,
     pub solver: Solver<'a>,
-    /// Whether the last solve was in the weights. SMO cannot go on from there, since the gradient
-    /// came from weights that the coefficients add up to only roughly.
-    pub primal: bool,
 }
 
 impl Binary<'_, '_> {
@@ -68,7 +65,6 @@ impl Binary<'_, '_> {
         // Only a unique optimum is the same from every start.
         if model.stop != Stop::Converged || !self.options.convex {
             self.solver.reset();
-            self.primal = false;
         }
         Ok(model)
     }
@@ -122,14 +118,14 @@ impl Binary<'_, '_> {
         let solver = self.store.plan.solver(samples.len(), settings.max_updates < u64::MAX / 2);
         let primal = formulation.primal(targets).filter(|_| solver != plan::Solver::Smo);
         let Some(((c, task), Linear { vectors, data })) = primal.zip(self.linear) else {
-            if std::mem::take(&mut self.primal) {
+            if self.solver.state.primal {
                 self.solver.reset();
             }
             let solution = self.solver.solve(&dual, settings)?;
             return Ok((self.fall_back(formulation, weights, solution)?, None));
         };
         let mut updates = 0;
-        if let (plan::Solver::SmoThenPrimal(budget), false) = (solver, self.primal) {
+        if let (plan::Solver::SmoThenPrimal(budget), false) = (solver, self.solver.state.primal) {
             let max_updates = settings.max_updates.min(budget);
             let solution = self.solver.solve(&dual, &Settings { max_updates, ..*settings })?;
             let slow = solution.stop == Stop::IterationLimit && settings.max_updates > budget;
@@ -162,7 +158,7 @@ impl Binary<'_, '_> {
             Stop::OutOfTime => Stop::OutOfTime,
             _ => Stop::Stalled,
         };
-        (self.primal, updates) = (true, updates + found.report.iterations);
+        (self.solver.state.primal, updates) = (true, updates + found.report.iterations);
         Ok((Solution { updates, gap, stop, ..solution }, Some(found.hyperplane)))
     }
 

@@ -106,7 +106,7 @@ fn held_out_scores(
     folds: &mut dyn Iterator<Item = Fold>,
 ) -> Result<Option<Vec<(usize, f64)>>> {
     let (Members { targets: signs, weights, .. }, mut scored) = (binary.members, Vec::new());
-    let full = (binary.solver.state.clone(), binary.primal);
+    let full = binary.solver.state.clone();
     for Fold { copies, test } in folds {
         let has = |sign: f64| signs.iter().zip(&copies).any(|(&s, &n)| s == sign && n > 0.0);
         if test.is_empty() || !has(1.0) || !has(-1.0) {
@@ -121,7 +121,7 @@ fn held_out_scores(
         let product = &binary.solver.state.product;
         oxsvm_simd::headroom::reserve(&mut scored, test.len());
         scored.extend(test.into_iter().map(|i| (i, scale * product[i] + intercept)));
-        (binary.solver.state, binary.primal) = full.clone();
+        binary.solver.state = full.clone();
     }
     Ok(Some(scored))
 }

@@ -10,7 +10,7 @@ mod formulation;
 mod pair;
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use binary::{Binary, Linear};
 pub use calibration::{Calibration, Split};
@@ -23,11 +23,11 @@ pub use pair::TrainingSet;
 use pair::{Members, Pair};
 
 use crate::Result;
-use crate::kernel::Gram;
+use crate::kernel::{Formula, Gram, Vectors};
 use crate::plan::{Forced, Plan, SMALL, Shape, Store};
-use crate::runtime::{Phase, Run, threads};
+use crate::runtime::{Phase, Run, lock, threads};
 pub use crate::smo::Settings;
-use crate::smo::{Solver, Workspace};
+use crate::smo::{Solver, State, Workspace};
 use crate::store::{ErrorBounds, GramMatrix, KernelStore};
 
 /// Beyond this many pairs, several make one task, so that the bookkeeping stays small.
@@ -53,6 +53,13 @@ struct Task {
     others: Range<usize>,
 }
 
+/// A task's models for each formulation so far, and where its next turn starts.
+#[derive(Default)]
+struct PathProgress {
+    models: Vec<PairModels>,
+    state: Option<State>,
+}
+
 fn tasks(sets: &[TrainingSet]) -> Vec<Task> {
     let size = sets.iter().map(TrainingSet::pairs).sum::<usize>().div_ceil(MOST_TASKS);
     let mut tasks = Vec::new();
@@ -76,7 +83,8 @@ pub fn fit(
     run: &Run,
 ) -> Result<Vec<Vec<Fitted>>> {
     let _headroom = Headroom::claim(96 * sets[0].weights.len());
-    let job = Job { gram, sets, path, options, run, samples: samples_by_class(sets) };
+    let linear = gram.linear().map(|vectors| Linear { vectors, data: OnceLock::new() });
+    let job = Job { gram, sets, path, options, run, linear, samples: samples_by_class(sets) };
     let tasks = tasks(sets);
     // SMO costs about as much as the kernel values again.
     let cycles = gram.shareable_cycles(2.0 * job.values() * (path.len() + job.folds()) as f64);
@@ -85,25 +93,29 @@ pub fn fit(
         let store = prepared.as_ref().map(|(plan, bounds, matrix)| {
             KernelStore::new(gram, matrix.as_ref(), *plan, bounds, run)
         });
-        let linear = gram.linear().map(|vectors| Linear { vectors, data: OnceLock::new() });
         let at_once = store.as_ref().map_or(1, |store| store.plan.problems_at_once);
+        let takes_turns = store.as_ref().is_some_and(|store| store.plan.path_on_matrix);
+        let progress = Vec::from_iter(tasks.iter().map(|_| Mutex::<PathProgress>::default()));
         run.solve_each(tasks.len(), at_once, |workspace, index| {
             let Task { set, class, others } = &tasks[index];
-            let mut models = Vec::from_iter(path.iter().map(|_| PairModels::default()));
+            let PathProgress { models, state } = &mut *lock(&progress[index]);
+            let done = models.len();
+            let end = if takes_turns && others.len() == 1 { done + 1 } else { path.len() };
+            models.resize_with(end, PairModels::default);
             for second in others.clone() {
                 let pair = Pair { set: &sets[*set], first: *class, second };
                 let solved = match &store {
                     Some(store) if !run.is_overdue()? => {
-                        job.solve(pair, store, linear.as_ref(), workspace, &mut models)?
+                        job.solve(pair, store, workspace, models, done, state)?
                     }
-                    _ => 0,
+                    _ => done,
                 };
-                let weighted = linear.is_some() && options.all_weights;
+                let weighted = job.linear.is_some() && options.all_weights;
                 models[solved..]
                     .iter_mut()
                     .for_each(|own| own.push(PairModel::unsolved(&pair, weighted)));
             }
-            Ok(models)
+            Ok((end == path.len()).then(|| std::mem::take(models)))
         })
     })?;
     let mut by_set =
@@ -123,6 +135,7 @@ struct Job<'a> {
     path: &'a [Formulation],
     options: &'a Options,
     run: &'a Run<'a>,
+    linear: Option<Linear<'a>>,
     samples: Vec<u32>,
 }
 
@@ -144,9 +157,10 @@ impl Job<'_> {
             run,
             ref samples,
             options: Options { settings, cache_bytes, forced, .. },
+            ..
         } = *self;
         let wanted = Shape::wanted_precision(samples.len(), settings.tol, forced);
-        let bounds = run.time(Phase::Preparation, || {
+        let mut bounds = run.time(Phase::Preparation, || {
             ErrorBounds::measure(gram, samples, wanted, forced, run)
         })?;
         let largest = sets.iter().map(TrainingSet::largest_pair).max_by_key(Pair::len);
@@ -165,15 +179,24 @@ impl Job<'_> {
             precision: bounds.precision,
             support_share: None,
         };
-        if shape.wants_pilot(*cache_bytes) {
+        let mut budget = *cache_bytes;
+        if let Gram::Vectors(vectors) = gram {
+            budget -= vectors.keep_double(shape.room_for_copy(budget))?;
+        }
+        if shape.wants_pilot(budget) {
             let store = KernelStore::new(gram, None, Plan::for_pilot(&shape), &bounds, run);
             shape.support_share = Some(self.pilot(&largest.members(), &store)?);
         }
-        let plan = Plan::new(&shape, *cache_bytes, threads(), forced);
+        let plan = Plan::new(&shape, budget, threads(), forced);
         run.note(|| format!("plan: {plan}"));
         let Store::Matrix(precision) = plan.store else { return Ok((plan, bounds, None)) };
-        let matrix =
+        let mut matrix =
             run.time(Phase::GramMatrix, || GramMatrix::new(gram, samples, precision, run))?;
+        if plan.path_on_matrix
+            && matches!(gram, Gram::Vectors(Vectors { formula: Formula::Rbf { .. }, .. }))
+        {
+            run.time(Phase::GramMatrix, || matrix.refine(gram, samples, &mut bounds, run))?;
+        }
         Ok((plan, bounds, Some(matrix)))
     }
 
@@ -193,26 +216,30 @@ impl Job<'_> {
         Ok(share)
     }
 
-    /// Adds the pair's model for each formulation to `models`. Returns how many the time allowed.
+    /// Adds the pair's model to each of `models` after those `done`. Returns how far the time allowed.
     fn solve(
         &self,
         pair: Pair,
         store: &KernelStore,
-        linear: Option<&Linear>,
         workspace: &mut Workspace,
         models: &mut [PairModels],
+        done: usize,
+        state: &mut Option<State>,
     ) -> Result<usize> {
         let (_headroom, members) = (Headroom::claim(SAMPLE_BYTES * pair.len()), &pair.members());
-        let (solver, options) = (Solver::new(&members.samples, store, workspace), self.options);
-        let mut binary = Binary { pair, members, options, store, linear, solver, primal: false };
-        let mut start = pair.set.start.as_ref().map(|start| pair.coefficients(start));
-        for (step, &formulation) in self.path.iter().enumerate() {
-            match self.run.in_time(binary.fit(formulation, start.take()))? {
-                Some(model) => models[step].push(model),
+        let mut solver = Solver::new(&members.samples, store, workspace);
+        solver.state = state.take().unwrap_or(solver.state);
+        let (options, linear) = (self.options, self.linear.as_ref());
+        let mut binary = Binary { pair, members, options, store, linear, solver };
+        let mut start = pair.set.start.as_ref().filter(|_| done == 0).map(|s| pair.coefficients(s));
+        for (step, own) in models.iter_mut().enumerate().skip(done) {
+            match self.run.in_time(binary.fit(self.path[step], start.take()))? {
+                Some(model) => own.push(model),
                 None => return Ok(step),
             }
         }
-        Ok(self.path.len())
+        *state = (models.len() < self.path.len()).then_some(binary.solver.state);
+        Ok(models.len())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use oxsvm_simd::{Aligned, Panels, Real, TILE_ROWS};
+use oxsvm_simd::{Aligned, Panels, Real, Strided, TILE_ROWS};
 
 use crate::Result;
 use crate::kernel::formula::PADDING;
@@ -67,7 +67,7 @@ impl<T: Real> Columns<T> {
                 };
                 let norms = (norms, &self.norms[columns.clone()]);
                 let exponents = self.transform.formula.activate(
-                    (&mut values, stride),
+                    Strided { values: &mut values, stride },
                     norms,
                     &half_distance,
                     fused,

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use oxsvm_simd::{
-    Aligned, Entries, INDEX_SPAN, LARGEST_SET, Multiply, Postings, Real, SET_SPAN, count_shared,
-    fold_sparse, sparse_span,
+    Aligned, Entries, INDEX_SPAN, LARGEST_SET, Multiply, Postings, Real, SET_SPAN, Strided,
+    count_shared, fold_sparse, sparse_span,
 };
 
 use crate::Result;
@@ -96,7 +96,7 @@ impl<T: Real> Columns<T> {
             let distance =
                 |r, c| half_distance(lines[rows.start + r], packed.get(columns.start + c));
             let norms = (&norms[rows.clone()], &self.rows.norms[columns.clone()]);
-            let exponents = formula.activate((values, stride), norms, &distance, fused);
+            let exponents = formula.activate(Strided { values, stride }, norms, &distance, fused);
             sink(TileValues { exponents, ..TileValues::new(rows, columns, values, stride) })
         };
         if let Some(indicator) = indicator.filter(|_| are_sets) {

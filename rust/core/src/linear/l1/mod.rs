@@ -69,7 +69,7 @@ fn iterate(
             + penalty(width) * point.weights[width].abs();
         let (gap, objective) =
             duality_gap(loss, &scores, point, size, &neg_gradient, penalty(width));
-        // When no step can lower the objective, what is left of the gap is the slopes' rounding.
+        // When no step can lower the objective, what is left of the gap is the gradient's rounding.
         point.report.gap = if stuck > 1 && violators.is_empty() && gap < 0.01 * objective {
             0.0
         } else {

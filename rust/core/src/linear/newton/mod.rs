@@ -260,7 +260,7 @@ impl Newton<'_> {
             + neg_gradient[split..].iter().map(intercept).sum::<f64>()
     }
 
-    /// Brings the duals, their pull and the Hessian terms up to date with the scores.
+    /// Brings the duals, their weighted sum of rows and the Hessian terms up to date with the scores.
     fn refresh(&mut self) -> Result<Measure> {
         let Self { design, loss, run, scores, multipliers, smoothing, part, .. } = self;
         let (size, chunk) = (self.expansion.len(), CHUNK.next_multiple_of(loss.outputs));

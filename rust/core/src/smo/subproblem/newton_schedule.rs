@@ -1,6 +1,6 @@
 //! Decides when a working set takes a [Newton step](super::newton), and on how many variables.
 //!
-//! A step waits until the pair updates since the last have cost as much, so steps that do not help
+//! A step waits until the SMO iterations since the last have cost as much, so steps that do not help
 //! at most double the time. In a hard solve, steps take a sample of the free variables. A sample
 //! larger than the kernel's numerical rank has flat directions, along which one step does the work
 //! of thousands of updates. The sample grows for as long as steps gain too little.
@@ -9,7 +9,7 @@ use oxsvm_simd::Real;
 
 use super::pairs::Outcome;
 
-/// The first step waits for this many pair updates. Below it SMO is quick anyway, and its path is
+/// The first step waits for this many SMO iterations. Below it SMO is quick anyway, and its path is
 /// the same for every way of giving a kernel, which a Newton step on a singular one is not.
 const FEWEST_UPDATES: f64 = 2000.0;
 /// Later steps wait for enough to free a few more variables.
@@ -24,7 +24,7 @@ const PAYING_GAIN: f64 = 3.0;
 
 #[derive(Default)]
 pub struct NewtonSchedule {
-    /// Pair updates since the last step, and the objective's fall in them.
+    /// SMO iterations since the last step, and the objective's fall in them.
     effort: u64,
     gained: f64,
     pub steps: u64,
@@ -38,7 +38,7 @@ impl NewtonSchedule {
         if hard { free.min((SMALLEST_SAMPLE * GROWTH.powi(self.growths)) as usize) } else { free }
     }
 
-    /// The pair updates left before a step on `reach` variables, in a working set of `size`.
+    /// The SMO iterations left before a step on `reach` variables, in a working set of `size`.
     pub fn wait<T: Real>(&self, reach: usize, size: usize) -> u64 {
         let (reach, scale) = (reach as f64, if T::SINGLE { SINGLE_SHARE } else { 1.0 });
         let cycles = reach.powi(3) / 24.0 + 30.0 * reach * reach + 2e4;

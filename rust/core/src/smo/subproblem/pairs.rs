@@ -44,7 +44,7 @@ pub struct Pairs<T> {
     low_diagonal: Aligned<T>,
 }
 
-/// How a run of pair updates ended.
+/// How a run of SMO iterations ended.
 pub struct Outcome {
     pub updates: u64,
     /// The objective's fall.
