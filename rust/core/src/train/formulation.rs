@@ -99,7 +99,7 @@ impl Formulation {
                 }
             }
             Self::Svr { c, epsilon } => {
-                Dual { epsilon: epsilon, ..base(two_sided(bounds(c, all), bounds(-c, all))) }
+                Dual { epsilon, ..base(two_sided(bounds(c, all), bounds(-c, all))) }
             }
             Self::NuSvr { c, nu } => {
                 let half = 0.5 * c * nu * total;
