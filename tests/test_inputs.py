@@ -264,3 +264,16 @@ def test_a_frame_of_sparse_booleans(kind):
     letters, y = pd.Series(list("abc") * 20), np.arange(60) % 3 % 2
     frame, plain = pd.get_dummies(letters, sparse=True), pd.get_dummies(letters).to_numpy(float)
     assert_allclose(scores(kind().fit(frame, y), frame), scores(kind().fit(plain, y), plain))
+
+
+@pytest.mark.parametrize("kind", [SVC, LinearSVC])
+def test_a_frame_of_floats_is_checked_like_any_other(kind):
+    X, y = blobs(60, 3)
+    frame = pd.DataFrame(X, columns=list("abc"))
+    model, plain = kind().fit(frame, y), kind().fit(X, y)
+    for rows in frame[:1], frame[::2], frame.astype({"a": "float32"}), frame.astype("Float64"):
+        expected = plain.decision_function(rows.to_numpy(float))
+        np.testing.assert_allclose(model.decision_function(rows), expected, rtol=1e-9)
+    for bad, word in (frame[list("cba")], "order"), (frame[:0], "0 sample"), (frame / 0, "inf"):
+        with pytest.raises(ValueError, match=word):
+            model.predict(bad)

@@ -182,7 +182,9 @@ def test_a_model_of_documents_scores_common_rare_and_unseen_words(kernel):
         ("linear", lambda: (documents(2400, 2000, 12)[0], np.minimum(np.arange(2400) % 12, 5))),
     ],
 )
-def test_dear_kernels_reach_the_optimum_from_a_table_or_a_crowded_cache(kernel, data, cache_size):
+def test_expensive_kernels_reach_the_optimum_from_a_matrix_or_a_crowded_cache(
+    kernel, data, cache_size
+):
     X, y = data()
     model = SVC(kernel=kernel, cache_size=cache_size).fit(X, y)
     assert kkt_gap(model, X, y) <= 1.5 * model.tol

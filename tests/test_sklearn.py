@@ -52,9 +52,8 @@ def test_weight_equivalence_at_a_feasible_nu(check):
 def test_parameters_and_defaults_are_scikit_learns(kind):
     theirs = getattr(svm, kind.__name__)().get_params()
     differing = {name for name, value in theirs.items() if kind().get_params()[name] != value}
-    assert differing - {"probability"} == (
-        {"intercept_scaling"} if kind is oxsvm.LinearSVR else set()
-    )
+    own = {oxsvm.LinearSVR: {"intercept_scaling"}, oxsvm.LinearSVC: set()}.get(kind, {"cache_size"})
+    assert differing - {"probability"} == own
 
 
 @pytest.mark.parametrize(

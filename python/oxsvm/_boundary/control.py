@@ -41,6 +41,12 @@ class Budget(NamedTuple):
         return self.control()._replace(report=report, log=log)
 
 
+def core_share(threads: int | None) -> float:
+    """The share of the cores in so many threads, or in those that joblib or Dask gave a worker."""
+    limit = threads or _variable()
+    return _native.thread_count(Control(limit=limit)) / _native.thread_count(Control())
+
+
 def _variable() -> int | None:
     """OMP_NUM_THREADS, unless it is the value that Dask leaves behind for its workers."""
     global _last_own

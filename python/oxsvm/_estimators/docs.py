@@ -27,7 +27,11 @@ PARAMETERS = {
     "shrinking": ("bool", "Set aside samples that look settled. It affects only the speed."),
     "probability": ("bool", "Fit Platt scaling on five folds, to enable `predict_proba`."),
     "tol": ("float", "Stop when the KKT gap, `kkt_gap_`, is at most this."),
-    "cache_size": ("float", "Megabytes for kernel values, in total over all threads."),
+    "cache_size": (
+        'float or "auto"',
+        'Megabytes for kernel values, in total over all threads. "auto" allows up to a quarter '
+        "of the memory that the process may use.",
+    ),
     "class_weight": (
         'dict, "balanced" or None',
         'A factor on the weights of each class. "balanced" gives all the same total weight.',

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from .. import _native
 from .._boundary.control import Budget, forced
+from .._boundary.memory import cache_bytes
 from .._boundary.records import (
     Calibration,
     Coefficients,
@@ -60,7 +61,7 @@ class KernelSVM(Estimator):
     gamma: float | str
     tol: float
     shrinking: bool
-    cache_size: float
+    cache_size: float | str
     max_iter: int
     max_time: float | None
     n_jobs: int | None
@@ -124,7 +125,7 @@ class KernelSVM(Estimator):
             gram = 0.0  # The core is out of time too, and asks for no values.
         is_linear = getattr(kernel, "name", None) == "linear"
         options = self._options(
-            all_weights=is_linear and has_few_weights(samples, len(training.classes))
+            len(weights), all_weights=is_linear and has_few_weights(samples, len(training.classes))
         )
         with progress(self) as report:
             control = budget.fit_control(report(0))
@@ -139,11 +140,11 @@ class KernelSVM(Estimator):
             return _matrix.validate_gram(X, self)
         return _samples.validate(X, kernel.kind, self, reset=True)
 
-    def _options(self, *, convex: bool = True, all_weights: bool = False) -> Options:
+    def _options(self, samples: int, *, convex: bool = True, all_weights: bool = False) -> Options:
         most = min(int(self.max_iter), 2**63) if self.max_iter >= 0 else 2**63
-        cache_bytes = min(float(self.cache_size), 1e9) * 2**20
+        budget = cache_bytes(self.cache_size, samples)
         return Options(
-            self.tol, bool(self.shrinking), most, cache_bytes, convex, all_weights, forced.get()
+            self.tol, bool(self.shrinking), most, budget, convex, all_weights, forced.get()
         )
 
     def _start_from(self, previous: dict[str, Any]) -> Coefficients | None:

@@ -32,7 +32,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):
         tol: float = 1e-3,
         nu: float = 0.5,
         shrinking: bool = True,
-        cache_size: float = 200,
+        cache_size: float | str = "auto",
         verbose: bool | int = False,
         max_iter: int = -1,
         max_time: float | None = None,

@@ -190,7 +190,8 @@ class SearchCV(Estimator):
         """The score of each fold in each cell, and the gap and stop of any fit that fell short."""
         gram, solver = Gram(kernel, samples).probed().own(centred=True), folds[0].model
         path = [_with(solver, cell)._formulation() for cell in cells]
-        sets, options = [fold.training for fold in folds], solver._options(convex=kernel.is_psd)
+        sets = [fold.training for fold in folds]
+        options = solver._options(len(sets[0].weights), convex=kernel.is_psd)
         models = solve(gram, sets, path, options, control or Budget().fit_control())
         scores = [
             [self._score(fold, *pair, kernel, samples) for pair in zip(own, cells, strict=True)]

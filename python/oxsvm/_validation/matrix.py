@@ -1,5 +1,6 @@
 """Numeric input: validated once, then borrowed by the core. The caller's data is never changed."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,9 @@ def arrange(X: Any, estimator: Any = None, *, reset: bool = False) -> Matrix:
     sparse = type(X) is not np.ndarray and sp.issparse(X)
     if sparse:
         X = _canonical_csr(X)
-    if not _is_plain(X, sparse, estimator, reset):
+    if not reset and (values := _frame_values(X, estimator)) is not None:
+        X = values
+    elif not _is_plain(X, sparse, estimator, reset):
         X = _convert(X, estimator, reset)
         sparse = sp.issparse(X)
         X = _canonical_csr(X) if sparse else X
@@ -88,6 +91,15 @@ def _is_plain(X: Any, sparse: bool, estimator: Any, reset: bool) -> bool:
     return "feature_names_in_" not in known and (
         reset or known.get("n_features_in_", width) == width
     )
+
+
+def _frame_values(X: Any, estimator: Any) -> Any:
+    """Those of a pandas frame of floats with the fitted columns, which needs no more validation."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is None or type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None):
+        return None
+    values = X.to_numpy() if X.columns.tolist() == names.tolist() else None
+    return values if values is not None and values.dtype in _FLOATS and values.size else None
 
 
 def _convert(X: Any, estimator: Any, reset: bool) -> Matrix:

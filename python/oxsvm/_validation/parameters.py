@@ -64,7 +64,7 @@ GAMMA = NON_NEGATIVE | one_of("scale", "auto")
 SHARED: dict[str, Rule] = {
     "C": POSITIVE_OR_INFINITE,
     "break_ties": FLAG,
-    "cache_size": POSITIVE_OR_INFINITE,
+    "cache_size": POSITIVE_OR_INFINITE | one_of("auto"),
     "class_weight": instance("a dict", Mapping) | one_of("balanced") | NONE,
     "coef0": FINITE,
     "decision_function_shape": one_of("ovr", "ovo"),

@@ -16,6 +16,10 @@ const EXPENSIVE: f64 = 8.0;
 /// The same, when each value is wanted by many solves.
 const EXPENSIVE_FOR_MANY: f64 = 1.5;
 const MANY_SOLVES: usize = 15;
+/// A larger Gram matrix is not worth its memory unless a pilot solve shows a clear gain, counting
+/// this many cycles to get, write and read back each entry.
+const LARGE_MATRIX_BYTES: f64 = 200e6;
+const ENTRY_CYCLES: f64 = 4.0;
 /// With more solves than this, sparse rows are read so often that even the linear kernel is stored.
 const FEW_SOLVES: usize = 4;
 /// Rarely do more than this share of a problem's variables move.
@@ -24,6 +28,8 @@ const ROWS_WANTED: f64 = 0.6;
 /// many rows, counting those of variables that move and come back.
 const SUPPORT_DECAY: f64 = 0.25;
 const ROWS_PER_SUPPORT: f64 = 1.4;
+/// A share above this has not begun to fall, as on text and embeddings, where it stays high.
+const SATURATED: f64 = 0.95;
 /// SMO iterations after which a problem counts as slow.
 const SMO_BUDGET: u64 = 50_000;
 
@@ -146,20 +152,28 @@ impl Shape {
 
     /// Whether a Gram matrix fits and pays. `None` if that takes a pilot solve to tell.
     fn matrix_pays(&self, budget: f64) -> Option<bool> {
-        let too_large = self.matrix_bytes(self.matrix_precision(budget)) > 0.95 * budget;
+        let (bytes, cost) = (self.matrix_bytes(self.matrix_precision(budget)), self.value_cost());
+        let entries = (self.samples as f64).powi(2);
         // Sparse rows, plugins and functions are slow to compute a few rows at a time.
         let once = !self.is_medium() && self.solves_per_sample == 1;
         let by_rows = self.tile.is_dense() || (self.tile.is_sparse() && once);
         // The share of the problems' values that would be computed without it.
         let growth = self.largest_problem as f64 / SMALL as f64;
-        let wanted = |share| ROWS_PER_SUPPORT * share * growth.powf(-SUPPORT_DECAY);
+        let wanted = |share| match share {
+            SATURATED.. => 1.0,
+            _ => ROWS_PER_SUPPORT * share * growth.powf(-SUPPORT_DECAY),
+        };
         let wanted = if growth <= 1.0 { Some(1.0) } else { self.support_share.map(wanted) };
         Some(match () {
-            () if too_large || self.tile == Tile::Precomputed => false,
-            () if self.solves_per_sample >= MANY_SOLVES => self.value_cost() > EXPENSIVE_FOR_MANY,
-            () if self.value_cost() <= EXPENSIVE => false,
+            () if bytes > 0.95 * budget || self.tile == Tile::Precomputed => false,
+            () if bytes > LARGE_MATRIX_BYTES => {
+                let saved = || Some(wanted? * self.values * self.path as f64 * cost);
+                cost > EXPENSIVE && saved()? > entries * (0.5 * cost + ENTRY_CYCLES)
+            }
+            () if self.solves_per_sample >= MANY_SOLVES => cost > EXPENSIVE_FOR_MANY,
+            () if cost <= EXPENSIVE => false,
             // By symmetry, the matrix takes half of its values.
-            () if by_rows => wanted? * self.values > 0.5 * (self.samples as f64).powi(2),
+            () if by_rows => wanted? * self.values > 0.5 * entries,
             () => true,
         })
     }

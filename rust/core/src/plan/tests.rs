@@ -44,6 +44,20 @@ fn a_matrix_that_does_not_fit_needs_no_pilot_solve() {
 }
 
 #[test]
+fn a_large_matrix_is_taken_only_for_a_clear_gain() {
+    let store = |cost, share| {
+        let pairs =
+            Shape { solves_per_sample: 25, support_share: Some(share), ..shape(15_000, cost) };
+        Plan::new(&Shape { tile: Tile::Plugin, ..pairs }, 8e9, 4, &Forced::default()).store
+    };
+    let large = Shape { largest_problem: 2000, values: 4e8, ..shape(15_000, 25.0) };
+    let plan = Plan::new(&Shape { support_share: Some(0.9), ..large }, 8e9, 4, &Forced::default());
+    assert_eq!(plan.store, Store::Matrix(Precision::Single));
+    assert_eq!(store(50.0, 1.0), Store::Matrix(Precision::Single));
+    assert_eq!((store(1.7, 1.0), store(50.0, 0.2)), (Store::Recomputed, Store::RowCache));
+}
+
+#[test]
 fn a_search_stores_values_that_one_fit_would_recompute() {
     let search = Shape { problems: 5, path: 6, solves_per_sample: 30, ..shape(5000, 3.0) };
     assert_eq!(plan(&shape(5000, 3.0)).store, Store::Recomputed);
