@@ -167,6 +167,17 @@ def test_peak_memory_stays_within_its_budget(run_python, model, rows, columns, c
 
 
 @linux_only
+def test_a_batch_of_predictions_among_many_classes_holds_few_rows_of_pair_scores(run_python):
+    code = f"""{MEASURE}
+    X = np.random.default_rng(0).normal(size=(1200, 4))
+    model = SVC().fit(X, np.arange(1200) % 1199).set_params(n_jobs=1)
+    model.predict(X[:1])
+    print(peak(lambda: model.predict(X[:24])))
+    """
+    assert float(run_python(code)) < 60
+
+
+@linux_only
 def test_repeated_fits_do_not_leak(run_python):
     code = f"""{MEASURE}
     (X, y), (strings, labels) = samples.blobs(600, 50, 3), samples.dna(300)

@@ -14,8 +14,9 @@ use oxsvm_simd::{Panels, vectorized};
 /// With more classes than this, a tile's values meet all of a class's coefficients in one matrix
 /// product. With fewer, most of that product would be padding.
 const FEW_CLASSES: usize = 4;
-/// Bytes of sums that a task may hold.
+/// Bytes of sums that a task should hold, and that it may hold in order to fill a tile's rows.
 const TASK_BYTES: usize = 1 << 19;
+const MOST_TASK_BYTES: usize = 1 << 25;
 
 /// Support vectors of one class that no tile cuts through.
 struct Segment {
@@ -82,8 +83,9 @@ impl Predictor {
         let cycles = extra
             + rows.len() as f64 * (self.columns.count() as f64 * self.cost + 4.0 * pairs as f64);
         run.execute(if queries.calls_back() { 0.0 } else { cycles }, || {
+            let rows_in = |bytes: usize| (bytes / 8 / self.sums_per_row()).clamp(1, 1024);
             let height =
-                task_rows(rows.len(), 12, (TASK_BYTES / 8 / self.sums_per_row()).clamp(1, 1024));
+                task_rows(rows.len(), rows_in(MOST_TASK_BYTES).min(12), rows_in(TASK_BYTES));
             for_each(
                 cycles,
                 rows.chunks(height).zip(out.chunks_mut(height * width)),
