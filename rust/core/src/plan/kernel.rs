@@ -16,9 +16,10 @@ const EXPENSIVE: f64 = 8.0;
 /// The same, when each value is wanted by many solves.
 const EXPENSIVE_FOR_MANY: f64 = 1.5;
 const MANY_SOLVES: usize = 15;
-/// A larger Gram matrix is not worth its memory unless a pilot solve shows a clear gain, counting
-/// this many cycles to get, write and read back each entry.
+/// A larger Gram matrix is not worth its memory unless a pilot solve shows a clear gain: it must
+/// save this share of the matrix's values, and this many cycles to get and write each entry.
 const LARGE_MATRIX_BYTES: f64 = 200e6;
+const CLEAR_SHARE: f64 = 0.7;
 const ENTRY_CYCLES: f64 = 4.0;
 /// With more solves than this, sparse rows are read so often that even the linear kernel is stored.
 const FEW_SOLVES: usize = 4;
@@ -168,7 +169,7 @@ impl Shape {
             () if bytes > 0.95 * budget || self.tile == Tile::Precomputed => false,
             () if bytes > LARGE_MATRIX_BYTES => {
                 let saved = || Some(wanted? * self.values * self.path as f64 * cost);
-                cost > EXPENSIVE && saved()? > entries * (0.5 * cost + ENTRY_CYCLES)
+                cost > EXPENSIVE && saved()? > entries * (CLEAR_SHARE * cost + ENTRY_CYCLES)
             }
             () if self.solves_per_sample >= MANY_SOLVES => cost > EXPENSIVE_FOR_MANY,
             () if cost <= EXPENSIVE => false,
