@@ -283,3 +283,14 @@ def test_an_exact_fit_of_unscaled_columns_converges():
     model = LinearSVR(C=1000).fit(X, y)
     assert model.duality_gap_ <= model.tol
     assert_allclose(model.predict(X), y, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_l1_converges_on_standardised_one_hot_codes(seed):
+    rng = np.random.default_rng(seed)
+    codes = [np.eye(k)[rng.choice(k, 3000, p=rng.dirichlet(np.ones(k)))] for k in (4, 40)]
+    X = np.hstack([rng.normal(size=(3000, 6)), *codes])
+    y = (X @ rng.normal(size=(50, 7)) + rng.gumbel(size=(3000, 7))).argmax(axis=1)
+    X = (X - X.mean(axis=0)) / X.std(axis=0).clip(min=1e-3)
+    model = LinearSVC(penalty="l1").fit(X.astype(np.float32), y)
+    assert model.duality_gap_ <= model.tol

@@ -13,6 +13,8 @@ use crate::runtime::Run;
 
 /// Epochs of coordinate descent between Newton steps on the nonzero weights.
 const EPOCHS: usize = 30;
+/// The share of its diagonal that is added to a Hessian that is singular to rounding.
+const RIDGE: f64 = 1e-9;
 
 /// A quadratic plus an L1 penalty. The last variable is the intercept.
 pub struct Lasso {
@@ -124,13 +126,20 @@ impl Lasso {
             let (value, edge) = (self.weights[j], f64::INFINITY.copysign(self.weights[j]));
             Bounded { value, low: edge.min(0.0), high: edge.max(0.0) }
         };
-        let mut moved: Vec<Bounded> = free.iter().map(within_sign).collect();
-        if !free.is_empty() {
-            active_set::descend::<f64>(&mut moved, &neg_gradients, vec![], |a, b| {
-                hessian[free[a] * size + free[b]]
-            });
-        }
-        free.into_iter().zip(moved).for_each(|(j, variable)| self.set(j, variable.value));
+        let entry = |a: usize, b: usize| hessian[free[a] * size + free[b]];
+        // With collinear columns, such as one-hot codes, rounding can make the plain step an ascent.
+        let descent = [0.0, RIDGE].into_iter().filter(|_| !free.is_empty()).find_map(|ridge| {
+            let mut moved: Vec<Bounded> = free.iter().map(within_sign).collect();
+            let damped = |a, b| entry(a, b) * if a == b { 1.0 + ridge } else { 1.0 };
+            active_set::descend::<f64>(&mut moved, &neg_gradients, vec![], damped);
+            let steps =
+                Vec::from_iter(moved.iter().zip(&free).map(|(to, &j)| to.value - self.weights[j]));
+            let product =
+                |a| steps.iter().enumerate().map(|(b, step)| entry(a, b) * step).sum::<f64>();
+            let gain = |a: usize| steps[a] * (neg_gradients[a] - 0.5 * product(a));
+            ((0..free.len()).map(gain).sum::<f64>() > 0.0).then_some(moved)
+        });
+        free.into_iter().zip(descent.unwrap_or_default()).for_each(|(j, to)| self.set(j, to.value));
     }
 }
 
