@@ -3,6 +3,7 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -39,3 +40,10 @@ def run_python(tmp_path):
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_environment():
+    """A local Dask cluster leaves its workers' thread limits in this process's environment."""
+    with mock.patch.dict(os.environ):
+        yield
