@@ -80,6 +80,16 @@ def two_classes(load: Loader) -> Loader:
     return load_two
 
 
+def first_columns(load: Loader, count: int) -> Loader:
+    """The first columns, standardised, as targets for the rest."""
+
+    def load_split(folder: Path) -> Data:
+        X = load(folder)[0]
+        return X[:, count:], scale(X[:, :count].astype(float)).squeeze()
+
+    return load_split
+
+
 def pixels(X: np.ndarray) -> np.ndarray:
     return X / 255
 
@@ -123,8 +133,9 @@ def friedman(rows: int) -> Data:
 def split(
     data: Data, rows: int, test_rows: int = 10_000
 ) -> tuple[Any, np.ndarray, Any, np.ndarray]:
-    """Shuffle, then give the training rows and up to `test_rows` of the rest."""
+    """Shuffle, then give the training rows, which leave a tenth, and up to `test_rows` others."""
     X, y = data
-    order = np.random.default_rng(0).permutation(len(y))
+    rows = rows if rows < y.shape[0] else int(0.9 * y.shape[0])
+    order = np.random.default_rng(0).permutation(y.shape[0])
     train, test = order[:rows], order[rows : rows + test_rows]
     return X[train], y[train], X[test], y[test]

@@ -1,5 +1,6 @@
 """The benchmark jobs, by group."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ from data import (
     cell_histograms,
     checkerboard,
     clusters,
+    first_columns,
     friedman,
     pixels,
     regression,
@@ -28,6 +30,11 @@ class Job:
     peers: tuple[str, ...] = ("intelex32", "intelex", "sklearn")
     plugin: tuple[str, dict[str, Any]] | None = None
     test_rows: int = 10_000
+    gamma_factor: float = math.nan
+    """If given, gamma is this many times "scale"."""
+    patience: float = 0.0
+    """If given, a peer's fit is stopped after this many seconds, and counts as that."""
+    data: str = ""
 
 
 def kernel(load: Loader, rows: int, estimator: str = "SVC", /, **params: Any) -> Job:
@@ -42,6 +49,11 @@ def plugin(load: Loader, rows: int, peer: str, name: str, C: float = 1.0, **para
     return Job(load, rows, "SVC", {"C": C}, (peer,), (name, params))
 
 
+def wide(load: Loader, rows: int, estimator: str = "SVC", /, **params: Any) -> Job:
+    return Job(load, rows, estimator, params, ("intelex32",), test_rows=3000)
+
+
+MINILM = table("newsgroups20_minilm", lambda X: X.astype("float32"))
 SPAM = table("spam", scale)
 COD_RNA = table("cod_rna", scale)
 IJCNN = table("ijcnn1_cont", scale)
@@ -126,12 +138,13 @@ GROUPS: dict[str, dict[str, Job]] = {
         ),
     },
     "wide": {
-        "wide_dense": Job(clusters(17000, 768), 15000, peers=("intelex32",)),
-        "wide_dense_cached": Job(
-            clusters(17000, 768), 15000, params={"cache_size": 1000}, peers=("intelex32",)
-        ),
-        "wide_pixels": Job(two_classes(FASHION), 20000, "SVC", {"C": 10}, ("intelex32",)),
-        "wide_text": Job(two_classes(NEWS), 10000, "SVC", {"C": 10, "gamma": 1}, ("intelex32",)),
+        "embeddings": wide(two_classes(MINILM), 15000),
+        "embeddings_svr": wide(first_columns(MINILM, 1), 15000, "SVR"),
+        "embeddings_20": wide(MINILM, 15000),
+        "text": wide(two_classes(tfidf("newsgroups20", min_df=2)), 15000),
+        "wide_dense": wide(clusters(17000, 768), 15000),
+        "wide_pixels": wide(two_classes(FASHION), 20000, C=10),
+        "wide_text": wide(two_classes(NEWS), 10000, C=10, gamma=1),
     },
     "generated": {
         "clusters": kernel(clusters(15000, 30), 10000, C=10),

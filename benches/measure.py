@@ -1,17 +1,21 @@
 """Time one library on one job, in this process: `measure.py JOB LIBRARY DATA_FILE [--fast]`."""
 
 import json
+import math
 import pickle
+import signal
 import sys
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from jobs import JOBS
 from peers import build
-from quality import kkt_gap, primal_objective
+from quality import kkt_gap, primal_objective, scale_gamma
+from random_jobs import draw
 
 # Every library's call is repeated until this much time is spent, or five times.
 REPEAT_SECONDS = 1.5
@@ -27,21 +31,28 @@ def best_time(call: Callable[[], Any], seconds: float = REPEAT_SECONDS) -> float
 
 
 def measure(name: str, library: str, path: str, check: bool) -> dict[str, Any]:
-    job = JOBS[name]
+    job = JOBS.get(name) or draw(name)
+    with open(path, "rb") as file:
+        X, y, X_test, _ = pickle.load(file)
+    if not math.isnan(job.gamma_factor):
+        job = replace(job, params=job.params | {"gamma": job.gamma_factor * scale_gamma(X)})
     try:
         model = build(library, job)
     except ImportError:
         return {"absent": True}
     if model is None:
         return {}
-    with open(path, "rb") as file:
-        X, y, X_test, _ = pickle.load(file)
-    given = X.astype(np.float32) if library == "intelex32" else X
+    given, X_test = (A.astype(np.float32) if library == "intelex32" else A for A in (X, X_test))
+    signal.alarm(0 if library == "oxsvm" else int(job.patience))
     result = {"fit": best_time(lambda: model.fit(given, y))}
-    if hasattr(model, "predict") and library != "intelex32":
+    signal.alarm(0)
+    is_outpaced = job.patience and (library == "sklearn" or job.estimator.startswith("Linear"))
+    if hasattr(model, "predict") and not is_outpaced:
         # Some libraries prepare the model at the first call, which may use up the time for repeats.
         model.predict(X_test[:100])
         result["predict"] = best_time(lambda: model.predict(X_test))
+    check &= library == "oxsvm" or not job.patience or job.estimator.startswith("Linear")
+    X = X if job.plugin else X.astype(float)
     if check and job.estimator.startswith("Linear"):
         result["quality"] = primal_objective(model, job, X, y)
     elif check and hasattr(model, "dual_coef_") and not job.estimator.endswith("CV"):

@@ -53,19 +53,23 @@ def spectrum(A: Any, B: Any, k: int) -> np.ndarray:
 
 
 class Liblinear:
-    """liblinear-multicore with the solver and the tolerance that scikit-learn would choose."""
+    """liblinear-multicore with the solver that scikit-learn would choose."""
 
     def __init__(self, job: Job) -> None:
         from liblinear import liblinearutil
 
-        self.job, self.library = job, liblinearutil
+        self.job, self.library, self.problem = job, liblinearutil, None
 
     def fit(self, X: Any, y: np.ndarray) -> None:
         params = self.job.params
         solver = 3 if params.get("loss") == "hinge" else 1 if X.shape[0] < X.shape[1] else 2
         solver = 5 if params.get("penalty") == "l1" else solver
-        options = f"-q -s {solver} -c {params.get('C', 1)} -e 1e-4 -B 1 -m {CORES}"
-        self.model = self.library.train(y.astype(float), sp.csr_matrix(X), options)
+        tolerance = 1e-2 if solver in (1, 3) else 1e-4
+        options = f"-q -s {solver} -c {params.get('C', 1)} -e {tolerance} -B 1 -m {CORES}"
+        if self.problem is None:
+            # Later calls, of which the best counts, are spared the conversion.
+            self.problem = self.library.problem(y / 1.0, sp.csr_matrix(X, dtype=float), bias=1)
+        self.model = self.library.train(self.problem, self.library.parameter(options))
 
     def weights(self) -> tuple[np.ndarray, np.ndarray]:
         labels = self.model.get_labels()

@@ -41,12 +41,17 @@ def box_gap(
     return float(rise.max() - fall.min())
 
 
+def scale_gamma(X: Any) -> float:
+    X = X.astype(float)
+    variance = X.multiply(X).mean() - X.mean() ** 2 if sp.issparse(X) else X.var()
+    return float(1 / (X.shape[1] * variance))
+
+
 def kkt_gap(model: Any, job: Job, X: Any, y: np.ndarray) -> float:
     """The largest violation of the optimality conditions, over all class pairs."""
     gamma = job.params.get("gamma")
     if gamma is None and not job.plugin:
-        variance = X.multiply(X).mean() - X.mean() ** 2 if sp.issparse(X) else X.var()
-        gamma = 1 / (X.shape[1] * variance)
+        gamma = scale_gamma(X)
     coef = np.zeros((model.dual_coef_.shape[0], len(y)))
     coef[:, model.support_] = dense(model.dual_coef_)
     C = job.params.get("C", 1.0)
@@ -84,7 +89,7 @@ def primal_objective(model: Any, job: Job, X: Any, y: np.ndarray) -> float:
     l1 = job.params.get("penalty") == "l1"
     penalty = abs(penalised).sum() if l1 else (penalised**2).sum() / 2
     if job.estimator == "LinearSVR":
-        return float(penalty + C * abs(y - scores[:, 0]).sum())
+        return float(penalty + C * (abs(y - scores[:, 0]) ** (1 + ("loss" in job.params))).sum())
     member = y[:, None] == np.unique(y)[-len(w) :]
     if "multi_class" in job.params:
         return float(penalty + C * ((scores + ~member).max(axis=1) - scores[member]).sum())

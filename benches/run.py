@@ -4,15 +4,17 @@ import argparse
 import json
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from itertools import product
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, quantiles
 from typing import Any
 
 from data import split
 from jobs import GROUPS, JOBS
+from random_jobs import draw
 
 from oxsvm import simd_level
 
@@ -24,6 +26,11 @@ Results = dict[str, dict[str, Any]]
 # oxsvm at its default instruction set, and held to AVX2 where the processor has more.
 HELD = "oxsvm_avx2"
 OURS = ["oxsvm", HELD] if simd_level == "avx512" else ["oxsvm"]
+
+
+# Nobody waits for a call that both sides finish in so many seconds, so a random job's is left out.
+INSTANT = {"fit": 0.010, "predict": 0.002}
+RANDOM_JOBS = 48
 
 
 def libraries(only: str | None, peers: tuple[str, ...], last: Results) -> list[str]:
@@ -56,16 +63,21 @@ def run_job(name: str, folder: Path, only: str | None, fast: bool) -> Results | 
         command = [sys.executable, HERE / "measure.py", name, measured, prepared]
         command += ["--fast"] * fast
         run = subprocess.run(command, stdout=subprocess.PIPE, env=ENVIRONMENT | level)
-        results[library] = {"failed": True}
+        results[library] = {"fit": job.patience} if run.returncode == -signal.SIGALRM else {"failed": True}
         if run.returncode == 0:
             results[library] = json.loads(run.stdout.splitlines()[-1])
     stored.write_text(json.dumps(results))
+    if job.patience:
+        prepared.unlink()
     return results
 
 
 def compare(results: Results, what: str, own: str = "oxsvm") -> tuple[str | None, float | None]:
     """The fastest peer at `what`, and its time over our `own`."""
     peers = [name for name in results if name not in ("oxsvm", HELD) and what in results[name]]
+    # A linear peer's objective is large, and counts only if it is near ours. A gap is small.
+    ours = results.get(own, {}).get("quality", 0)
+    peers = [p for p in peers if ours < 0.01 or results[p].get("quality", 0) < 1.01 * ours]
     # Our own plain estimator under GridSearchCV is a peer only where no other is.
     peers = [name for name in peers if name != "oxsvm_grid"] or peers
     peer = min(peers, key=lambda name: results[name][what], default=None)
@@ -89,9 +101,16 @@ def row(name: str, results: Results) -> list[str]:
     quality, form = theirs.get("quality"), ".1e"
     if JOBS[name].estimator.startswith("Linear"):
         quality, form = min(qualities.values(), default=None), ".7g"
+    name = f"{name} {JOBS[name].data}".strip()
     cells = [name, show(ours.get("fit")), f"{show(theirs.get('fit'))} {peer or ''}", ratios("fit")]
     cells += [show(worst, form), show(quality, form), show(ours.get("predict"))]
     return [*cells, show(results.get(predictor or "", {}).get("predict")), ratios("predict")]
+
+
+def counted(name: str, results: Results, what: str, own: str) -> float | None:
+    ratio = compare(results, what, own)[1]
+    is_instant = ratio and max(ratio, 1) * results[own][what] < INSTANT[what]
+    return None if is_instant and JOBS[name].patience else ratio
 
 
 def report(group: str, jobs: dict[str, Results]) -> None:
@@ -104,11 +123,10 @@ def report(group: str, jobs: dict[str, Results]) -> None:
         print(f"| {' | '.join(row(name, results))} |")
     print()
     for what, own in product(("fit", "predict"), ("oxsvm", HELD)):
-        if ratios := [ratio for job in jobs.values() if (ratio := compare(job, what, own)[1])]:
+        if ratios := [r for name in jobs if (r := counted(name, jobs[name], what, own))]:
             label = what + " (AVX2 only)" * (own == HELD)
-            print(
-                f"{label}: geometric mean {geometric_mean(ratios):.1f}x, worst {min(ratios):.1f}x"
-            )
+            tenth = f", lowest tenth {quantiles(ratios, n=10, method='inclusive')[0]:.1f}x" if len(ratios) > 20 else ""
+            print(f"{label}: geometric mean {geometric_mean(ratios):.1f}x{tenth}, worst {min(ratios):.2f}x")
     for name, job in jobs.items():
         if all("fit" in job.get(library, {}) for library in ("oxsvm", "oxsvm_grid")):
             ratio = job["oxsvm_grid"]["fit"] / job["oxsvm"]["fit"]
@@ -129,7 +147,12 @@ def main() -> None:
         "fitting or predicting; or nothing. The rest comes from the last run",
     )
     parser.add_argument("--fast", action="store_true", help="skip the quality check")
+    parser.add_argument("--seed", default="0", help="of the groups random_kernel and random_linear")
     args = parser.parse_args()
+    for family in "kernel", "linear":
+        names = (f"{family}-{args.seed}-{number}" for number in range(RANDOM_JOBS))
+        GROUPS[f"random_{family}"] = {name: draw(name) for name in names}
+        JOBS.update(GROUPS[f"random_{family}"])
     if unknown := set(args.names) - set(GROUPS) - set(JOBS):
         parser.error(f"no such job or group: {', '.join(sorted(unknown))}")
     RESULTS.mkdir(exist_ok=True)

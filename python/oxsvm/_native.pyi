@@ -77,7 +77,12 @@ class Predictor:
         cls, gram: NativeGram, model: Coefficients, weights: PairWeights | None
     ) -> Self: ...
     def predict(
-        self, queries: NativeGram, output: Output, out: Floats, control: Control
+        self,
+        queries: NativeGram,
+        source: tuple[NativeGram, Coefficients],
+        request: Output,
+        out: Floats,
+        control: Control,
     ) -> None: ...
 
 def all_finite(values: NDArray[Any]) -> bool: ...

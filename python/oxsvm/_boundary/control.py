@@ -17,7 +17,7 @@ from .types import Report
 _LOG = logging.getLogger("oxsvm")
 
 forced: ContextVar[tuple[str, ...]] = ContextVar("forced", default=())
-"""For tests: the routes that fits must take, by the names that the log gives them."""
+"""For tests: the routes that calls must take, by the names that the log gives them."""
 
 
 class Budget(NamedTuple):
@@ -36,9 +36,10 @@ class Budget(NamedTuple):
         limit = (_Controller.limit or _variable()) if self.n_jobs is None else None
         return Control(self.n_jobs, limit, self.seconds_left())
 
-    def fit_control(self, report: Report | None = None) -> Control:
+    def logged_control(self, report: Report | None = None) -> Control:
+        """For a call that plans its route."""
         log = _LOG.debug if _LOG.isEnabledFor(logging.DEBUG) else None
-        return self.control()._replace(report=report, log=log)
+        return Control(*self.control()[:3], report, log, forced.get())
 
 
 def core_share(threads: int | None) -> float:

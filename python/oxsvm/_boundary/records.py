@@ -19,6 +19,7 @@ class Control(NamedTuple):
     """The time left, which is negative once it has passed."""
     report: Report | None = None
     log: Callable[[str], None] | None = None
+    forced: Sequence[str] | None = None
 
 
 class Csr(NamedTuple):
@@ -109,7 +110,6 @@ class Options(NamedTuple):
     convex: bool
     all_weights: bool
     """Whether every pair of a linear kernel gives its weights, and not only those that must."""
-    forced: Sequence[str]
 
 
 class Fitted(NamedTuple):
@@ -143,6 +143,8 @@ class Output(NamedTuple):
     sigmoids: Floats | None = None
     ranks: Numbers | None = None
     """Each class's place in the order that breaks ties, if that is not their own."""
+    accuracy: Literal["exact", "absolute", "relative", "signs"] = "exact"
+    """What must hold of the scores: all digits, four decimals, four digits, or their signs."""
 
     def allocate(self, rows: int) -> Floats:
         widths = {"pairs": max(self.classes * (self.classes - 1) // 2, 1), "winner": 1}
@@ -165,4 +167,3 @@ class LinearOptions(NamedTuple):
     """None for no intercept."""
     tol: float
     max_iter: int
-    forced: Sequence[str]

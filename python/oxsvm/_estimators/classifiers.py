@@ -98,8 +98,9 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         """
         self._check_fitted()
         if len(self.classes_) == 2:
-            return self._evaluate(X)[:, 0]
-        return self._evaluate(X, "votes" if self.decision_function_shape == "ovr" else "pairs")
+            return self._evaluate(X, accuracy="absolute")[:, 0]
+        name = "votes" if self.decision_function_shape == "ovr" else "pairs"
+        return self._evaluate(X, name, accuracy="absolute")
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class of each sample, by the votes of the class pairs."""
@@ -109,12 +110,12 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         winners: NDArray[Any]
         ranks = self._ranks()
         if len(self.classes_) == 2:
-            scores = self._evaluate(X)[:, 0]
+            scores = self._evaluate(X, accuracy="signs")[:, 0]
             winners = scores >= 0 if ranks is None or ranks[1] else scores > 0
         elif self.break_ties:
             winners = self._evaluate(X, "votes").argmax(axis=1)
         else:
-            winners = self._evaluate(X, "winner", ranks=ranks)[:, 0]
+            winners = self._evaluate(X, "winner", ranks=ranks, accuracy="signs")[:, 0]
         return self.classes_[winners.astype(np.intp)]
 
     @available_if(has_probability)

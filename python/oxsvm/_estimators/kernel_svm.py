@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .. import _native
-from .._boundary.control import Budget, forced
+from .._boundary.control import Budget
 from .._boundary.memory import cache_bytes
 from .._boundary.records import (
     Calibration,
@@ -128,7 +128,7 @@ class KernelSVM(Estimator):
             len(weights), all_weights=is_linear and has_few_weights(samples, len(training.classes))
         )
         with progress(self) as report:
-            control = budget.fit_control(report(0))
+            control = budget.logged_control(report(0))
             [[fitted]] = solve(gram, [training], [self._formulation()], options, control)
         self._adopt(fitted, kernel, samples)
         if not quiet:
@@ -143,9 +143,7 @@ class KernelSVM(Estimator):
     def _options(self, samples: int, *, convex: bool = True, all_weights: bool = False) -> Options:
         most = min(int(self.max_iter), 2**63) if self.max_iter >= 0 else 2**63
         budget = cache_bytes(self.cache_size, samples)
-        return Options(
-            self.tol, bool(self.shrinking), most, budget, convex, all_weights, forced.get()
-        )
+        return Options(self.tol, bool(self.shrinking), most, budget, convex, all_weights)
 
     def _start_from(self, previous: dict[str, Any]) -> Coefficients | None:
         """The last solution, if it is wanted and has the same classes."""
@@ -234,7 +232,7 @@ class KernelSVM(Estimator):
         return self._cache[0]
 
     def _evaluate(self, X: Any, name: Any = "pairs", **details: Any) -> Floats:
-        """The `Output` of this name."""
+        """The `Output` of this name. Only float32 input may have scores of a lower accuracy."""
         self._check_fitted()
         output = Output(name, len(self.n_support_), **details)
         if self._known is not None and X is self._known.X:
@@ -255,6 +253,9 @@ class KernelSVM(Estimator):
             raise ValueError(
                 f"cannot use sparse input in {type(self).__name__!r} trained on dense data"
             )
+        dtype = getattr(X, "dtype", getattr(samples, "dtype", None))
+        if output.accuracy != "signs" and dtype != np.float32:
+            output = Output(*output[:-1])
         return model.evaluate(samples, output, self.n_jobs)
 
     def __sklearn_tags__(self) -> Any:

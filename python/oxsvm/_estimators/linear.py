@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from .. import _native
-from .._boundary.control import Budget, forced
+from .._boundary.control import Budget
 from .._boundary.records import LinearOptions, LinearProblem, Output
 from .._boundary.types import Floats
 from .._storage import public
@@ -82,9 +82,9 @@ class LinearSVM(Estimator):
         problem = self._problem(y, _targets.sample_weights(sample_weight, X.shape[0]))
         model = np.zeros((X.shape[1] + 1, problem.outputs))
         scaling = self.intercept_scaling if self.fit_intercept else None
-        options = LinearOptions(scaling, self.tol, min(int(self.max_iter), 2**63), forced.get())
+        options = LinearOptions(scaling, self.tol, min(int(self.max_iter), 2**63))
         with progress(self) as report:
-            control = budget.fit_control(report(0))
+            control = budget.logged_control(report(0))
             outcome = _native.fit_linear(_matrix.to_native(X), problem, options, model, control)
         self.n_iter_, self.duality_gap_, stop = outcome
         self.coef_, intercept = self._shape(model)

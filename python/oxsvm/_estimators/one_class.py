@@ -57,7 +57,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):
 
     def decision_function(self, X: Any) -> Floats:
         """Each sample's signed distance from the boundary: positive inside."""
-        return self._evaluate(X)[:, 0]
+        return self._evaluate(X, accuracy="absolute")[:, 0]
 
     def score_samples(self, X: Any) -> Floats:
         """`decision_function` without its offset."""
@@ -66,4 +66,4 @@ class OneClassSVM(OutlierMixin, KernelSVM):
 
     def predict(self, X: Any) -> NDArray[np.intp]:
         """1 for each inlier, and -1 for each outlier."""
-        return np.where(self.decision_function(X) > 0, 1, -1).astype(np.intp)
+        return np.where(self._evaluate(X, accuracy="signs")[:, 0] > 0, 1, -1).astype(np.intp)

@@ -24,7 +24,7 @@ class KernelRegressor(RegressorMixin, KernelSVM):
 
     def predict(self, X: Any) -> Floats:
         """The predicted target of each sample."""
-        return self._evaluate(X)[:, 0]
+        return self._evaluate(X, accuracy="relative")[:, 0]
 
 
 @public

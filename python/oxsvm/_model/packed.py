@@ -42,7 +42,8 @@ class Model:
             native = _matrix.to_native(_matrix.arrange(weights)) if len(pairs) else None
             weights = native and PairWeights(pairs, native)
         self.gram = Gram(estimator.kernel_, vectors)
-        self.predictor = _native.Predictor(self.gram.own(), model, weights)
+        self.source = self.gram.own(), model
+        self.predictor = _native.Predictor(*self.source, weights)
 
     @staticmethod
     def sources_of(estimator: Any) -> tuple[Any, ...]:
@@ -53,9 +54,9 @@ class Model:
         return all(map(operator.is_, self.sources, self.sources_of(estimator)))
 
     def evaluate(self, samples: Any, output: Output, n_jobs: int | None) -> Floats:
-        out, control = output.allocate(_samples.count(samples)), Budget(n_jobs).control()
+        out, control = output.allocate(_samples.count(samples)), Budget(n_jobs).logged_control()
         if self.weights is None:
-            self.predictor.predict(self.gram.against(samples), output, out, control)
+            self.predictor.predict(self.gram.against(samples), self.source, output, out, control)
         else:
             X = _matrix.to_native(samples)
             _native.linear_scores(X, self.weights, self.intercepts, output, out, control)

@@ -167,7 +167,7 @@ class SearchCV(Estimator):
                 results = Parallel(n_jobs=self.n_jobs or -1)(tasks)
             else:
                 results = [
-                    self._run(*job, samples, folds, budget.fit_control(report(i)))
+                    self._run(*job, samples, folds, budget.logged_control(report(i)))
                     for i, job in enumerate(zip(kernels, cells, strict=True))
                 ]
         found = np.concatenate([result[0] for result in results]).reshape(
@@ -192,7 +192,7 @@ class SearchCV(Estimator):
         path = [_with(solver, cell)._formulation() for cell in cells]
         sets = [fold.training for fold in folds]
         options = solver._options(len(sets[0].weights), convex=kernel.is_psd)
-        models = solve(gram, sets, path, options, control or Budget().fit_control())
+        models = solve(gram, sets, path, options, control or Budget().logged_control())
         scores = [
             [self._score(fold, *pair, kernel, samples) for pair in zip(own, cells, strict=True)]
             for fold, own in zip(folds, models, strict=True)

@@ -90,7 +90,6 @@ def keep(samples: Any, rows: NDArray[Any], kind: Kind) -> Any:
     """A copy of some samples that shares nothing that could change with the caller's."""
     taken = take(samples, rows)
     if kind == "vectors":
-        taken = taken.astype(np.float64, copy=False)
         return _matrix.to_csr(taken) if sp.issparse(taken) else taken
     return taken if kind == "strings" else copy.deepcopy(taken)
 

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
+use oxsvm_core::plan::Forced;
 use oxsvm_core::runtime::{Progress, Run, Stop, Threads, Trace};
 use oxsvm_core::{Error, Result};
 use pyo3::exceptions::{PyException, PyMemoryError, PyRuntimeError, PyValueError};
@@ -23,6 +24,7 @@ pub struct Control {
     report: Option<Py<PyAny>>,
     /// Takes each line of the trace, once the call has ended.
     log: Option<Py<PyAny>>,
+    forced: Option<Vec<String>>,
 }
 
 #[pyfunction]
@@ -31,6 +33,9 @@ pub fn thread_count(control: Control) -> usize {
 }
 
 impl Control {
+    pub fn forced(&self) -> Forced {
+        Forced(self.forced.clone().unwrap_or_default())
+    }
     fn threads(&self) -> Threads {
         match self.n_jobs {
             Some(count @ 1..) => Threads::Exactly(count as usize),

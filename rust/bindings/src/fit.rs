@@ -2,7 +2,6 @@
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use oxsvm_core::model::Coefficients;
-use oxsvm_core::plan::Forced;
 use oxsvm_core::train::{
     self, Calibration, Fitted, Formulation, Options, Settings, Split, TrainingSet,
 };
@@ -108,7 +107,6 @@ pub struct OptionsArg {
     cache_bytes: f64,
     convex: bool,
     all_weights: bool,
-    forced: Vec<String>,
 }
 
 #[pyfunction]
@@ -120,9 +118,8 @@ pub fn fit<'py>(
     options: OptionsArg,
     control: Control,
 ) -> PyResult<Vec<Vec<FittedFields<'py>>>> {
-    let OptionsArg { tol, shrinking, max_updates, cache_bytes, convex, all_weights, forced } =
-        options;
-    let (settings, forced) = (Settings { tol, shrinking, max_updates }, Forced(forced));
+    let OptionsArg { tol, shrinking, max_updates, cache_bytes, convex, all_weights } = options;
+    let (settings, forced) = (Settings { tol, shrinking, max_updates }, control.forced());
     let options = Options { settings, cache_bytes, convex, all_weights, forced };
     let gram = gram.view()?;
     let sets: Vec<_> = sets.iter().map(TrainingSetArg::view).collect::<PyResult<_>>()?;

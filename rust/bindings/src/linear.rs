@@ -4,7 +4,6 @@ use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
 use oxsvm_core::data::Weights;
 use oxsvm_core::linear::{self, Intercept, Limits, Problem, Task};
 use oxsvm_core::model::predict_linear;
-use oxsvm_core::plan::Forced;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -64,7 +63,6 @@ pub struct LinearOptionsArg {
     intercept_scaling: Option<f64>,
     tol: f64,
     max_iter: u64,
-    forced: Vec<String>,
 }
 
 /// Writes the weights and then the intercepts to `out`, and returns the iterations, the gap and why
@@ -78,7 +76,7 @@ pub fn fit_linear(
     mut out: PyReadwriteArray2<f64>,
     control: Control,
 ) -> PyResult<(u64, f64, &'static str)> {
-    let LinearOptionsArg { intercept_scaling, tol, max_iter, forced } = options;
+    let LinearOptionsArg { intercept_scaling, tol, max_iter } = options;
     let problem = Problem {
         matrix: matrix.view()?,
         rows: problem.rows.as_slice()?,
@@ -86,7 +84,7 @@ pub fn fit_linear(
         task: problem.task()?,
         intercept: intercept_scaling.map_or(Intercept::None, Intercept::Scaled),
     };
-    let (limits, forced, out) = (Limits { tol, max_iter }, Forced(forced), out.as_slice_mut()?);
+    let (limits, forced, out) = (Limits { tol, max_iter }, control.forced(), out.as_slice_mut()?);
     let report = control.run(py, |run| linear::fit(&problem, limits, &forced, out, run))?;
     Ok((report.iterations, report.gap, stop_name(report.stop)))
 }

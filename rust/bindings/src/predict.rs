@@ -2,6 +2,7 @@
 
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2, PyUntypedArrayMethods};
 use oxsvm_core::model::{self, Output, SparseWeights};
+use oxsvm_core::plan::predict::Accuracy;
 use oxsvm_simd::headroom::zeros;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -18,6 +19,7 @@ pub struct OutputArg<'py> {
     classes: usize,
     sigmoids: Option<PyReadonlyArray1<'py, f64>>,
     ranks: Option<PyReadonlyArray1<'py, u32>>,
+    accuracy: Bound<'py, PyAny>,
 }
 
 #[derive(FromPyObject)]
@@ -27,6 +29,14 @@ struct PairWeightsArg<'py> {
 }
 
 impl OutputArg<'_> {
+    fn accuracy(&self) -> PyResult<Accuracy> {
+        Ok(match self.accuracy.extract::<&str>()? {
+            "absolute" => Accuracy::Absolute,
+            "relative" => Accuracy::Relative,
+            "signs" => Accuracy::Signs,
+            _ => Accuracy::Exact,
+        })
+    }
     pub fn view(&self) -> PyResult<(Output<'_>, usize)> {
         let output = match (self.name.extract::<&str>()?, &self.sigmoids) {
             ("pairs", _) => Output::Pairs,
@@ -62,16 +72,24 @@ impl Predictor {
         })
     }
 
+    /// `source` is the `gram` and the `model` again. They are read only to prepare a lower precision.
     fn predict(
         &self,
-        py: Python<'_>,
         queries: GramArg,
-        output: OutputArg,
+        source: &Bound<'_, PyAny>,
+        request: OutputArg,
         mut out: PyReadwriteArray2<f64>,
         control: Control,
     ) -> PyResult<()> {
-        let (queries, output, out) = (queries.view()?, output.view()?.0, out.as_slice_mut()?);
-        control.run(py, |run| self.0.predict(&queries, output, out, run))
+        let (py, rows, accuracy) = (source.py(), out.shape()[0], request.accuracy()?);
+        let (queries, output, out) = (queries.view()?, request.view()?.0, out.as_slice_mut()?);
+        let precision = self.0.plan(&queries, rows, accuracy, &control.forced());
+        if !self.0.is_ready(precision) {
+            let (gram, model): (GramArg, CoefficientsArg) = source.extract()?;
+            let (gram, model) = (gram.view()?, model.view()?);
+            control.run(py, |run| self.0.prepare(&gram, &model, precision, run))?;
+        }
+        control.run(py, |run| self.0.predict(&queries, output, accuracy, precision, out, run))
     }
 }
 

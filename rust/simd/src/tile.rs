@@ -15,6 +15,9 @@ const RUN_BYTES: usize = 16 << 10;
 /// Longer dot products are summed in stretches, for less rounding error and to stay in cache.
 const STRETCH: usize = 200;
 
+/// Longer dot products take their offsets last, since every step would round at their size.
+const EARLY_OFFSETS: usize = 32;
+
 /// A number to add for each row, and one for each column.
 pub type Offsets<'a, T> = Option<(&'a [T], &'a [T])>;
 
@@ -92,7 +95,7 @@ impl<T: Real> Panels<T> {
                 let mut done = 0;
                 while done < rows.len() {
                     let offsets = offsets
-                        .filter(|_| start == 0)
+                        .filter(|_| start + stretch >= depth)
                         .map(|(rows, columns)| (&rows[done..], &columns[skip..]));
                     let entries = start..depth.min(start + stretch);
                     if depth > STRETCH && rows.len() > TILE_ROWS {
@@ -170,7 +173,7 @@ impl<T: Real> Strip<'_, T> {
             let mut totals = [[splat(simd, T::default()); V]; R];
             // SAFETY: first + V n <= count with V even, and each length was checked above.
             unsafe {
-                if let Some((own, theirs)) = offsets {
+                if let (Some((own, theirs)), ..=EARLY_OFFSETS) = (offsets, depth) {
                     for v in 0..V {
                         let theirs =
                             load(simd, theirs.get_unchecked(first + v * n..first + v * n + n));
@@ -197,6 +200,15 @@ impl<T: Real> Strip<'_, T> {
                         for v in 0..V {
                             let start = r * stride + first + v * n;
                             totals[r][v] += load(simd, out.get_unchecked(start..start + n));
+                        }
+                    }
+                }
+                if let (Some((own, theirs)), true) = (offsets, depth > EARLY_OFFSETS) {
+                    for v in 0..V {
+                        let theirs =
+                            load(simd, theirs.get_unchecked(first + v * n..first + v * n + n));
+                        for r in 0..R {
+                            totals[r][v] += theirs + own[r];
                         }
                     }
                 }

@@ -59,6 +59,16 @@ impl Formula {
         }
     }
 
+    /// About how fast a scaled sample's kernel values change as it moves.
+    pub(super) fn slope(self, half_square: f64) -> f64 {
+        let length = (2.0 * half_square).sqrt();
+        match self {
+            Self::Rbf { .. } => length.min(0.5),
+            Self::Polynomial { .. } => self.error_bound(half_square) / length,
+            Self::Linear { .. } | Self::Sigmoid { .. } => length,
+        }
+    }
+
     /// What the tile adds to its dot products, given −½|x|² for the rows and the columns.
     pub(super) fn offsets<'a, T>(self, rows: &'a [T], columns: &'a [T]) -> Offsets<'a, T> {
         matches!(self, Self::Rbf { .. }).then_some((rows, columns))

@@ -103,6 +103,18 @@ impl<T: Real> Columns<T> {
         Self { fused: true, ..self }
     }
 
+    /// The [`Formula::error_bound`] of each of `rows`, for a standard kernel.
+    pub(crate) fn error_bounds(&self, source: &Gram, rows: &[u32]) -> Result<Vec<f64>> {
+        let (vectors, transform) = match (source, &self.packed) {
+            (Gram::Vectors(vectors), Packed::Dense(packed)) => (vectors, &packed.transform),
+            (Gram::Vectors(vectors), Packed::Sparse(packed)) => (vectors, &packed.transform),
+            (Gram::Vectors(vectors), Packed::Quantised(packed)) => (vectors, &packed.transform),
+            _ => return Err(Error::Invalid("The kernel is not the one that was fitted.".into())),
+        };
+        let norms = vectors.norms(transform, rows)?;
+        Ok(norms.into_iter().map(|norm| transform.formula.error_bound(-norm)).collect())
+    }
+
     pub fn count(&self) -> usize {
         self.samples.len()
     }

@@ -64,7 +64,35 @@ impl<'a> Vectors<'a> {
     }
 
     fn quantised(&self) -> Option<&Quantised> {
-        self.quantised.get_or_init(|| Quantised::find(self.transform(), &self.matrix)).as_ref()
+        let find = || Quantised::find(self.transform(), &self.matrix, Precision::Double);
+        self.quantised.get_or_init(find).as_ref()
+    }
+
+    /// The same rows as integers, if they are not exactly so but `precision` allows it.
+    pub(crate) fn quantised_for(&self, precision: Precision) -> Option<Self> {
+        let (transform, matrix) = (self.transform(), &self.matrix);
+        if self.quantised().is_some() || transform.tile != Tile::Quantised {
+            return None;
+        }
+        let rounded = || {
+            let norms = self.norms(transform, &Vec::from_iter(0..matrix.rows as u32)).ok()?;
+            let longest = (-2.0 * norms.into_iter().fold(0.0, f64::min)).sqrt();
+            Quantised::rounded(transform, matrix, longest / self.formula.scale())
+        };
+        let near = Quantised::find(transform, matrix, Precision::Single);
+        let quantised = near.or_else(|| (precision == Precision::Rounded).then(rounded)?)?;
+        let (transform, quantised) = (transform.clone().into(), Some(quantised).into());
+        Some(Self { transform, quantised, ..Self::new(self.formula, *matrix) })
+    }
+
+    /// What stands for the machine epsilon in a [`Formula::error_bound`], if the rows are quantised.
+    pub(crate) fn roundoff(&self) -> f64 {
+        let Some(quantised) = self.known_quantised() else { return 0.0 };
+        let mut norms = Vec::from_iter(quantised.norms(self.formula));
+        let middle = norms.len() / 2;
+        let half_square = -*norms.select_nth_unstable_by(middle, f64::total_cmp).1;
+        let shift = quantised.grid.slack * quantised.grid.step * self.formula.scale();
+        shift * self.formula.slope(half_square) / self.formula.error_bound(half_square)
     }
 
     /// Its spacing, if these samples have been packed as columns and are quantised.
@@ -83,20 +111,20 @@ impl<'a> Vectors<'a> {
         if let Formula::Rbf { .. } = self.formula {
             return Ok(vec![1.0; samples.len()]);
         }
-        let norms = self.norms(samples)?;
+        let norms = self.norms(self.transform(), samples)?;
         let mut values: Vec<f64> = norms.into_iter().map(|norm| -2.0 * norm).collect();
         vectorized!(|simd| self.formula.apply(simd, &mut values));
         Ok(values)
     }
 
     /// −½|x|², from the packed copy if there is one.
-    fn norms(&self, samples: &[u32]) -> Result<Vec<f64>> {
+    pub(super) fn norms(&self, transform: &Transform, samples: &[u32]) -> Result<Vec<f64>> {
         if let Some(rows) = self.single.get() {
             return Ok(samples.iter().map(|&sample| rows.norms[sample as usize].into()).collect());
         }
         let (mut norms, mut scratch) = (Vec::new(), Rows::<f64>::default());
-        for samples in samples.chunks(256) {
-            let fetched = self.fetch(self.transform(), samples, &mut scratch)?;
+        for samples in samples.chunks(16) {
+            let fetched = self.fetch(transform, samples, &mut scratch)?;
             norms.extend((0..samples.len()).map(|i| fetched.rows.norms[fetched.place(i)]));
         }
         Ok(norms)
@@ -159,7 +187,7 @@ impl<'a> Vectors<'a> {
         // Far rows get exact distances, and tanh saturates.
         let ceiling = if bounded { LARGEST_SINGLE_BOUND } else { f64::INFINITY };
         let error_bound = |norm: f64| self.formula.error_bound(-norm).min(ceiling);
-        Ok(self.norms(&all)?.into_iter().map(error_bound).collect())
+        Ok(self.norms(self.transform(), &all)?.into_iter().map(error_bound).collect())
     }
 
     pub(super) fn fetch<'b, T: Real>(

@@ -43,9 +43,9 @@ pub fn solve(
 ) -> Result<Vec<Iterate>> {
     let solve = match plan.precision {
         _ if plan.outputs == 1 => CoordinateDescent::<f64, 1>::solve,
-        Precision::Single if loss.outputs <= 8 => CoordinateDescent::<f32, 8>::solve,
-        Precision::Single => CoordinateDescent::<f32, 16>::solve,
         Precision::Double => CoordinateDescent::<f64, 8>::solve,
+        _ if loss.outputs <= 8 => CoordinateDescent::<f32, 8>::solve,
+        _ => CoordinateDescent::<f32, 16>::solve,
     };
     solve(design, loss, plan.newton_epochs, limits, run)
 }

@@ -1,7 +1,7 @@
 //! From a row's pair scores to what the user asked for.
 
 use super::probability::{Sigmoid, couple};
-use super::{class_pairs, pair_count};
+use super::{class_pairs, pair_count, pair_index};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -36,12 +36,32 @@ impl Output<'_> {
         }
     }
 
+    /// Whether the output is the same whatever the signs of the pairs that are not sure.
+    pub(super) fn is_settled(
+        self,
+        scores: &[f64],
+        classes: usize,
+        is_sure: impl Fn(usize) -> bool,
+    ) -> bool {
+        let winner = matches!(self, Self::Winner(_)).then(|| unbeaten(scores, classes)).flatten();
+        match winner {
+            Some(class) => {
+                others(class, classes).all(|other| is_sure(pair_index(class, other, classes)))
+            }
+            None => (0..scores.len()).all(is_sure),
+        }
+    }
+
     /// `scores` may be overwritten.
     pub fn decide(self, scores: &mut [f64], classes: usize, out: &mut [f64]) -> Result<()> {
         Self::check(scores)?;
         match self {
             Self::Pairs => out.copy_from_slice(scores),
             Self::Winner(order) => {
+                if let Some(class) = unbeaten(scores, classes) {
+                    out[0] = class as f64;
+                    return Ok(());
+                }
                 let rank = |class: usize| order.map_or(class, |ranks| ranks[class] as usize);
                 for (score, (i, j)) in
                     scores.iter_mut().zip(class_pairs(order.map_or(0, <[_]>::len)))
@@ -84,6 +104,20 @@ impl Output<'_> {
         }
         Ok(())
     }
+}
+
+fn others(class: usize, classes: usize) -> impl Iterator<Item = usize> {
+    (0..classes).filter(move |&other| other != class)
+}
+
+/// The class that wins all its pairs, as one usually does. A knockout finds it without the rest.
+fn unbeaten(scores: &[f64], classes: usize) -> Option<usize> {
+    let beats = |a: usize, b: usize| {
+        let score = scores[pair_index(a, b, classes)];
+        if a < b { score > 0.0 } else { score < 0.0 }
+    };
+    let last = (1..classes).fold(0, |best, class| if beats(class, best) { class } else { best });
+    others(last, classes).all(|other| beats(last, other)).then_some(last)
 }
 
 /// Each class's total of what `split` gives the earlier and the later class of a pair.

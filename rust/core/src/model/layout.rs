@@ -15,6 +15,12 @@ pub fn pair_count(classes: usize) -> usize {
     (classes * classes.saturating_sub(1) / 2).max(1)
 }
 
+/// The place among [`class_pairs`] of two classes, in either order.
+pub fn pair_index(a: usize, b: usize, classes: usize) -> usize {
+    let (i, j) = (a.min(b), a.max(b));
+    (i * (2 * classes - i - 1) / 2 + j).saturating_sub(i + 1)
+}
+
 /// A borrowed model's coefficients.
 pub struct Coefficients<'a> {
     /// The sample of each support vector.

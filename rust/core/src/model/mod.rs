@@ -1,15 +1,17 @@
 //! Fitted models: their layout, their probabilities, and prediction.
 
+mod approximation;
 mod decision;
 mod layout;
 mod linear;
 mod predict;
 mod probability;
+mod scorer;
 mod weights;
 
 pub use decision::Output;
 pub use layout::Coefficients;
-pub(crate) use layout::{class_pairs, pair_count};
+pub(crate) use layout::{class_pairs, pair_count, pair_index};
 pub use linear::predict_linear;
 pub use predict::Predictor;
 pub(crate) use probability::Sigmoid;

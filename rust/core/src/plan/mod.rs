@@ -6,6 +6,7 @@
 
 mod kernel;
 pub mod linear;
+pub mod predict;
 pub mod tile;
 
 pub use kernel::{
@@ -27,6 +28,8 @@ const MOST_THREADS: f64 = 512.0;
 /// on in the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Precision {
+    /// Single, from wide dense rows that are rounded to 16-bit integers. Other rows stay as they are.
+    Rounded,
     Single,
     Double,
 }
@@ -42,15 +45,15 @@ impl Precision {
     }
 
     pub fn next(self) -> Option<Self> {
-        (self == Self::Single).then_some(Self::Double)
+        [Self::Single, Self::Double].get(self as usize).copied()
     }
 
     pub fn bytes(self) -> usize {
-        4 << self as usize
+        if self == Self::Double { 8 } else { 4 }
     }
 
     pub fn epsilon(self) -> f64 {
-        [f64::from(f32::EPSILON), f64::EPSILON][self as usize]
+        if self == Self::Double { f64::EPSILON } else { f32::EPSILON.into() }
     }
 }
 

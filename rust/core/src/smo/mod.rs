@@ -153,8 +153,8 @@ impl<'a> Solver<'a> {
             let Self { samples, store, workspace: Workspace { single, double }, state } = self;
             let settings = Settings { max_updates: settings.max_updates - spent, ..*settings };
             let result = match state.precision {
-                Precision::Single => solve_in(single, state, dual, &settings, samples, store),
                 Precision::Double => solve_in(double, state, dual, &settings, samples, store),
+                _ => solve_in(single, state, dual, &settings, samples, store),
             };
             // The budget covers the buffers of one precision, and the next problem starts anew.
             if state.precision > store.plan.precision {

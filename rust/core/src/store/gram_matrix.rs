@@ -32,8 +32,8 @@ enum Square {
 impl GramMatrix {
     pub fn new(gram: &Gram, samples: &[u32], precision: Precision, run: &Run) -> Result<Self> {
         let values = match precision {
-            Precision::Single => Square::Single(fill(gram, samples, run)?),
             Precision::Double => Square::Double(fill(gram, samples, run)?),
+            _ => Square::Single(fill(gram, samples, run)?),
         };
         let mut indices = vec![0; samples.iter().max().map_or(0, |&last| last as usize + 1)];
         (0..).zip(samples).for_each(|(index, &sample)| indices[sample as usize] = index);

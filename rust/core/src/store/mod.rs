@@ -55,8 +55,8 @@ impl<'a> KernelStore<'a> {
         out: &mut [f64],
     ) -> Result<()> {
         match precision {
-            Precision::Single => self.gram::<f32>().add_product::<f32>(rows, terms, out, self.run),
             Precision::Double => self.gram::<f64>().add_product::<f64>(rows, terms, out, self.run),
+            _ => self.gram::<f32>().add_product::<f32>(rows, terms, out, self.run),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The samples of a fit, and of each of its class pairs.
 
 use super::Calibration;
-use crate::model::{Coefficients, pair_count};
+use crate::model::{Coefficients, pair_count, pair_index};
 
 /// The samples of one fit.
 pub struct TrainingSet<'a> {
@@ -66,8 +66,7 @@ impl Pair<'_> {
 
     /// Its place among the set's pairs.
     pub fn index(&self) -> usize {
-        let (i, j) = (self.first, self.second);
-        (i * (2 * self.set.classes.len() - i - 1) / 2 + j).saturating_sub(i + 1)
+        pair_index(self.first, self.second, self.set.classes.len())
     }
 
     pub fn members(&self) -> Members {

@@ -22,7 +22,7 @@ pub(in crate::kernel) fn span<T>() -> usize {
 }
 
 pub(in crate::kernel) struct Columns<T> {
-    transform: Arc<Transform>,
+    pub transform: Arc<Transform>,
     panels: Panels<T>,
     norms: Aligned<T>,
     count: usize,

@@ -10,19 +10,31 @@ use super::dense;
 use crate::Result;
 use crate::kernel::transform::Transform;
 use crate::kernel::{Formula, Sink, TileValues, Vectors};
+use crate::plan::{Precision, Tile};
 use crate::runtime::map;
 use oxsvm_simd::spans;
 
-/// How far a value may be from the grid, in steps: a little more than rounding moves it.
-const SLACK: f64 = 1e-11;
+/// How far a value may be from the grid, in steps: a little more than rounding moves it, in double
+/// precision and in single.
+const DOUBLE_SLACK: f64 = 1e-11;
+const SINGLE_SLACK: f64 = 4e-5;
 /// Squared norms below this keep every product and distance within 32 bits.
 const LARGEST_SQUARE: f64 = (1 << 29) as f64;
+/// When rows are rounded, a new one may be this many times as long as the longest known.
+const HEADROOM: f64 = 1.15;
 const HEIGHT: usize = 48;
+
+/// The multiples of `step`, and how many steps from one a value may be.
+#[derive(Clone, Copy, Default)]
+pub(in crate::kernel) struct Grid {
+    pub step: f64,
+    pub slack: f64,
+}
 
 /// Rows, less the transform's centre, in steps.
 #[derive(Default)]
 pub(in crate::kernel) struct Quantised {
-    step: f64,
+    pub grid: Grid,
     depth: usize,
     words: Aligned<i32>,
     /// Negative for a row that is not on the grid.
@@ -30,9 +42,9 @@ pub(in crate::kernel) struct Quantised {
 }
 
 impl Quantised {
-    /// All the rows of `matrix`, if they lie on a grid.
-    pub fn find(transform: &Transform, matrix: &Matrix) -> Option<Self> {
-        if transform.tile != crate::plan::Tile::Quantised {
+    /// All the rows of `matrix`, if they lie on a grid as far as `precision` can tell.
+    pub fn find(transform: &Transform, matrix: &Matrix, precision: Precision) -> Option<Self> {
+        if transform.tile != Tile::Quantised {
             return None;
         }
         let (mut least, mut most, mut buffer) = (f64::INFINITY, 0.0f64, RowBuffer::default());
@@ -46,18 +58,26 @@ impl Quantised {
             });
         }
         // The largest value fixes the step to more digits than the smallest.
-        let mut quantised = Self { step: most / (most / least).round(), ..Self::default() };
-        for rows in [sample, (0..matrix.rows as u32).collect()] {
-            quantised
-                .convert(transform, matrix, &rows)
-                .ok()
-                .filter(|()| quantised.squares.iter().all(|&square| square >= 0))?;
-        }
-        Some(quantised)
+        let slack = if precision == Precision::Double { DOUBLE_SLACK } else { SINGLE_SLACK };
+        let grid = Grid { step: most / (most / least).round(), slack };
+        Self::on(grid, transform, matrix, &sample)?;
+        Self::on(grid, transform, matrix, &Vec::from_iter(0..matrix.rows as u32))
+    }
+
+    /// All the rows, rounded to the finest grid that holds one of length `longest`.
+    pub fn rounded(transform: &Transform, matrix: &Matrix, longest: f64) -> Option<Self> {
+        let grid = Grid { step: HEADROOM * longest / LARGEST_SQUARE.sqrt(), slack: 0.5 };
+        Self::on(grid, transform, matrix, &Vec::from_iter(0..matrix.rows as u32))
+    }
+
+    fn on(grid: Grid, transform: &Transform, matrix: &Matrix, rows: &[u32]) -> Option<Self> {
+        let mut quantised = Self { grid, ..Self::default() };
+        quantised.convert(transform, matrix, rows).ok()?;
+        quantised.squares.iter().all(|&square| square >= 0).then_some(quantised)
     }
 
     fn convert(&mut self, transform: &Transform, matrix: &Matrix, rows: &[u32]) -> Result<()> {
-        let (depth, inverse) = (transform.width.div_ceil(2), 1.0 / self.step);
+        let (depth, grid) = (transform.width.div_ceil(2), self.grid);
         if self.words.len() < rows.len() * depth {
             self.words = Aligned::zeroed(rows.len() * depth);
         }
@@ -74,12 +94,8 @@ impl Quantised {
                         row.for_each(|column, x| full[column] = x);
                         row.values = &full;
                     }
-                    vectorized!(|_| quantise(
-                        row.values,
-                        transform.centre(),
-                        inverse,
-                        bytemuck::cast_slice_mut(words)
-                    ))
+                    let out = bytemuck::cast_slice_mut(words);
+                    vectorized!(|_| quantise(row.values, transform.centre(), grid, out))
                 };
                 Ok(rows.iter().zip(words.chunks_mut(depth)).map(convert_row).collect::<Vec<i32>>())
             },
@@ -94,21 +110,21 @@ impl Quantised {
 
     /// −½|x|² of each row, in the transform's scale.
     pub fn norms(&self, formula: Formula) -> impl Iterator<Item = f64> {
-        self.squares
-            .iter()
-            .map(move |&square| -0.5 * f64::from(square) * (self.step * formula.scale()).powi(2))
+        self.squares.iter().map(move |&square| {
+            -0.5 * f64::from(square) * (self.grid.step * formula.scale()).powi(2)
+        })
     }
 }
 
 /// Returns the squared norm, or −1 if a value is off the grid or too large.
 #[inline(always)]
-fn quantise(values: &[f64], centre: &[f64], inverse: f64, out: &mut [i16]) -> i32 {
+fn quantise(values: &[f64], centre: &[f64], grid: Grid, out: &mut [i16]) -> i32 {
     // Adding this rounds to an integer, which it leaves in the low bits.
     const ROUNDER: f64 = (3u64 << 51) as f64;
-    let mut fits = true;
+    let (mut fits, inverse) = (true, 1.0 / grid.step);
     for ((out, x), c) in out.iter_mut().zip(values).zip(centre) {
         let steps = (x - c) * inverse;
-        fits &= ((steps + ROUNDER - ROUNDER - steps).abs() <= SLACK)
+        fits &= ((steps + ROUNDER - ROUNDER - steps).abs() <= grid.slack)
             & (steps.abs() < f64::from(i16::MAX));
         *out = (steps + ROUNDER).to_bits() as i16;
     }
@@ -117,8 +133,8 @@ fn quantise(values: &[f64], centre: &[f64], inverse: f64, out: &mut [i16]) -> i3
 }
 
 pub(in crate::kernel) struct Columns<T> {
-    transform: Arc<Transform>,
-    step: f64,
+    pub transform: Arc<Transform>,
+    grid: Grid,
     panels: IntegerPanels,
     squares: Vec<i32>,
     /// The same samples, for new rows that are off the grid.
@@ -131,7 +147,7 @@ impl<T: Real> Columns<T> {
             samples.iter().map(|&sample| quantised.row(sample as usize)).collect();
         let panels = IntegerPanels::new(&rows, quantised.depth);
         let squares = samples.iter().map(|&sample| quantised.squares[sample as usize]).collect();
-        Ok(Self { transform, step: quantised.step, panels, squares, floats: OnceLock::new() })
+        Ok(Self { transform, grid: quantised.grid, panels, squares, floats: OnceLock::new() })
     }
 
     fn floats(&self) -> &dense::Columns<T> {
@@ -142,7 +158,7 @@ impl<T: Real> Columns<T> {
                 let steps = self.panels.get(index).flat_map(bytemuck::cast::<i32, [i16; 2]>);
                 line.iter_mut()
                     .zip(steps.zip(self.transform.centre()))
-                    .for_each(|(x, (k, c))| *x = c + f64::from(k) * self.step);
+                    .for_each(|(x, (k, c))| *x = c + f64::from(k) * self.grid.step);
             }
             let source = Vectors::new(self.transform.formula, Matrix::dense(&values, count, width));
             dense::Columns::new(self.transform.clone(), &source, &Vec::from_iter(0..count as u32))
@@ -159,7 +175,8 @@ impl<T: Real> Columns<T> {
         rows: &[u32],
         sink: Sink<T>,
     ) -> Result<()> {
-        let mut scratch = Quantised { step: self.step, ..Quantised::default() };
+        let own = own.filter(|own| own.grid.step == self.grid.step);
+        let mut scratch = Quantised { grid: self.grid, ..Quantised::default() };
         let size = HEIGHT.min(rows.len().next_multiple_of(6)) * dense::span::<T>();
         let mut buffers = (Aligned::zeroed(size), Aligned::zeroed(size));
         for span in spans(rows.len(), HEIGHT) {
@@ -200,7 +217,7 @@ impl<T: Real> Columns<T> {
         let lines: Vec<&[i32]> = places.iter().map(|&place| quantised.row(place)).collect();
         // RBF wants minus half the squared distance, and the others the dot product.
         let norm_share = i32::from(matches!(formula, Formula::Rbf { .. }));
-        let scale = T::of(0.5 * (self.step * formula.scale()).powi(2));
+        let scale = T::of(0.5 * (self.grid.step * formula.scale()).powi(2));
         for columns in spans(self.squares.len(), stride) {
             self.panels.dots(&lines, columns.clone(), dots, stride);
             vectorized!(|simd| for ((line, dots), &place) in

@@ -22,7 +22,7 @@ const INDEX_HEIGHT: usize = 8;
 const INDEXING_CYCLES: f64 = 20.0;
 
 pub(in crate::kernel) struct Columns<T> {
-    transform: Arc<Transform>,
+    pub transform: Arc<Transform>,
     rows: Rows<T>,
     /// Whether each is a set that is small enough to count in.
     are_sets: bool,

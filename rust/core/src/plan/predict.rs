@@ -1,0 +1,42 @@
+//! The precision of a prediction.
+
+use super::{Forced, Precision};
+
+/// How far a score of single-precision input may be from the double-precision one.
+pub const SINGLE_ERROR: f64 = 1e-4;
+/// Preparing a lower precision costs about as much as this many rows, besides its probes. Callers
+/// who bring fewer may never bring more.
+const FEWEST_ROWS: usize = 64;
+/// A row that costs fewer cycles than this gains less than bounding its error takes.
+const CHEAPEST_ROW: f64 = 400.0;
+
+/// What the caller needs of the scores.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Accuracy {
+    Exact,
+    /// Their signs, and their values within [`SINGLE_ERROR`].
+    Absolute,
+    /// Their values within that share of their scale.
+    Relative,
+    Signs,
+}
+
+/// For `rows` that each take `cycles` in double precision. Only signs, which are the same in any
+/// precision, may depend on how many there are.
+pub fn precision(
+    accuracy: Accuracy,
+    rows: usize,
+    vectors: usize,
+    cycles: f64,
+    forced: &Forced,
+) -> Precision {
+    let usual = match accuracy {
+        _ if vectors == 0 => return Precision::Double,
+        Accuracy::Exact => return Precision::Double,
+        _ if cycles < CHEAPEST_ROW => Precision::Double,
+        Accuracy::Signs if rows < FEWEST_ROWS => Precision::Double,
+        Accuracy::Signs => Precision::Rounded,
+        Accuracy::Absolute | Accuracy::Relative => Precision::Single,
+    };
+    forced.pick([Precision::Rounded, Precision::Single, Precision::Double]).unwrap_or(usual)
+}
