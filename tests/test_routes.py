@@ -82,7 +82,7 @@ def test_solvers_of_the_linear_kernel(fit, kind, solver):
 
 
 def test_deferred_updates(fit):
-    X, y = problem(rows=1000)
+    X, y = problem(rows=1400)
     model = SVC(gamma=0.3, tol=1e-4)
     assert "route: Deferred" in fit(model, X, y > 0, "Deferred", "Decomposition")
     assert_optimal(model, X, y > 0)

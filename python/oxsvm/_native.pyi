@@ -40,6 +40,7 @@ __all__ = [
     "linear_scores",
     "pooled_moments",
     "simd_level",
+    "sorted_rows",
     "thread_count",
 ]
 __version__: str
@@ -93,6 +94,7 @@ def is_canonical(
 def pooled_moments(
     matrix: NativeMatrix, weights: Floats, control: Control
 ) -> tuple[float, float]: ...
+def sorted_rows(matrix: NativeMatrix, control: Control) -> tuple[Any, Any] | None: ...
 def thread_count(control: Control) -> int: ...
 def fill(
     queries: NativeGram,

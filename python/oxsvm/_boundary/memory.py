@@ -1,5 +1,6 @@
 """The bytes that `cache_size` stands for."""
 
+import functools
 import math
 import sys
 import threading
@@ -11,7 +12,7 @@ import psutil
 from .control import core_share
 
 # A fit whose Gram matrix is no larger has no use for a larger budget, and does not ask the system.
-_SMALL_BYTES = 32 << 20
+_SMALL_BYTES = 128 << 20
 
 
 def cache_bytes(cache_size: float | str, samples: int) -> float:
@@ -39,7 +40,12 @@ def _limits() -> Iterator[tuple[int, int]]:
         for kind, taken in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
             if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
                 yield limit, taken
-        yield from ((limit, used.rss) for limit in _cgroup_limits(Path("/")))
+        yield from ((limit, used.rss) for limit in _own_cgroup_limits())
+
+
+@functools.cache
+def _own_cgroup_limits() -> list[int]:
+    return list(_cgroup_limits(Path("/")))
 
 
 def _cgroup_limits(root: Path) -> Iterator[int]:

@@ -35,13 +35,13 @@ def arrange(X: Any, estimator: Any = None, *, reset: bool = False) -> Matrix:
     """
     sparse = type(X) is not np.ndarray and sp.issparse(X)
     if sparse:
-        X = _canonical_csr(X)
+        X = _canonical_csr(X, estimator)
     if not reset and (values := _frame_values(X, estimator)) is not None:
         X = values
     elif not _is_plain(X, sparse, estimator, reset):
         X = _convert(X, estimator, reset)
         sparse = sp.issparse(X)
-        X = _canonical_csr(X) if sparse else X
+        X = _canonical_csr(X, estimator) if sparse else X
     elif reset:
         estimator.n_features_in_ = X.shape[1]
     if max(X.shape) > MOST_ROWS_OR_COLUMNS:
@@ -134,7 +134,7 @@ def _indices(array: Any) -> Any:
     return _packed(array if array.dtype in (np.int32, np.int64) else array.astype(np.int64))
 
 
-def _canonical_csr(X: Any) -> Matrix:
+def _canonical_csr(X: Any, estimator: Any) -> Matrix:
     """Checks the indices before SciPy's own routines, which trust them, can run."""
     if X.ndim != 2:
         return X
@@ -147,6 +147,10 @@ def _canonical_csr(X: Any) -> Matrix:
         X.check_format()
     X = X.tocsr()
     if not _native.is_canonical(_indices(X.indices), _indices(X.indptr), X.data.size, X.shape):
+        if X.dtype in _FLOATS and X.shape[1] <= MOST_ROWS_OR_COLUMNS:
+            control = Budget(getattr(estimator, "n_jobs", None)).control()
+            if entries := _native.sorted_rows(to_native(X), control):
+                return sp.csr_array((*entries, X.indptr), shape=X.shape)
         X = sp.csr_array((X.data, X.indices, X.indptr), shape=X.shape, copy=True)
         X.sum_duplicates()
     return X

@@ -3,10 +3,11 @@
 use numpy::ndarray::IxDyn;
 use numpy::prelude::*;
 use numpy::{Element, PyArray, PyReadonlyArray1, PyReadonlyArrayDyn};
+use oxsvm_core::data::sorting::sort_rows;
 use oxsvm_core::data::statistics;
 use oxsvm_plugin::{Indices, Layout, Matrix, Values};
-use oxsvm_simd::headroom::Headroom;
-use oxsvm_simd::vectorized;
+use oxsvm_simd::headroom::{Headroom, zeros};
+use oxsvm_simd::{Real, vectorized};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -175,6 +176,31 @@ fn check_compressed<I: Copy + Ord + Default + Into<i64>>(
     let row_ends = starts.windows(2).filter(|ends| ends[0] < ends[1]).map(|ends| ends[1] as usize);
     Ok(falls
         == row_ends.filter(|&end| end < indices.len() && indices[end - 1] >= indices[end]).count())
+}
+
+/// The `data` and `indices` of a `Csr` with its rows sorted, unless one has a column twice.
+#[pyfunction]
+pub fn sorted_rows<'py>(
+    py: Python<'py>,
+    matrix: MatrixArg,
+    control: Control,
+) -> PyResult<Option<Bound<'py, PyTuple>>> {
+    fn sort<'py, T: Real + Element>(
+        py: Python<'py>,
+        matrix: &Matrix,
+        control: &Control,
+    ) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        let sorted = control.run(py, |run| {
+            let (mut indices, mut values) = (zeros(matrix.stored()), zeros::<T>(matrix.stored()));
+            Ok(sort_rows(matrix, &mut indices, &mut values, run)?.then_some((values, indices)))
+        })?;
+        sorted.map(|(x, j)| (x.into_pyarray(py), j.into_pyarray(py)).into_pyobject(py)).transpose()
+    }
+    let matrix = matrix.view()?;
+    match matrix.values {
+        Values::Single(_) => sort::<f32>(py, &matrix, &control),
+        Values::Double(_) => sort::<f64>(py, &matrix, &control),
+    }
 }
 
 #[pyfunction]

@@ -27,6 +27,7 @@ pub fn shape(samples: usize, cost: f64) -> Shape {
         largest_problem: samples,
         path: 1,
         solves_per_sample: 1,
+        repeats: 1,
         values: (samples as f64).powi(2),
         tile: Tile::Dense,
         cost,

@@ -13,9 +13,10 @@ use crate::{
 /// Columns in a panel: enough to hide the cost of finding each of a row's features.
 pub const INDEX_SPAN: usize = 512;
 /// A line is faster than a list once this share of the columns have the feature.
-const LINE_SHARE: f64 = 0.08;
-/// Lines are padded to a multiple of the widest vector.
-const LINE_GRAIN: usize = 16;
+const LINE_SHARE: f64 = 0.06;
+/// Vectors of a line that are summed together, and their size at the widest. Lines are padded to it.
+const TOGETHER: usize = 8;
+const LINE_GRAIN: usize = 16 * TOGETHER;
 
 /// Where a feature's entries are.
 #[derive(Clone, Copy, Default)]
@@ -103,55 +104,56 @@ impl<T: Real> Postings<T> {
         Self { words, lists, entries, lines, width }
     }
 
-    /// As [`Panels::dots`](crate::Panels::dots). Products are added in the order of the features,
-    /// so the bits are those of [`fold_sparse`](crate::fold_sparse).
+    /// As [`Panels::dots`](crate::Panels::dots). No value depends on the other rows.
     pub fn dots(&self, rows: &[Entries<T>], offsets: Offsets<T>, out: &mut [T], stride: usize) {
-        let mut met =
-            vec![Default::default(); rows.iter().map(|row| row.0.len()).max().unwrap_or(0)];
+        let longest = rows.iter().map(|row| row.0.len()).max().unwrap_or(0);
+        let mut met = vec![(0, T::default()); longest];
+        let (mut lines, mut lists) = (met.clone(), vec![(List::default(), T::default()); longest]);
         vectorized!(|simd| for (r, (row, out)) in
             rows.iter().zip(out.chunks_mut(stride)).enumerate()
         {
-            let totals = &mut out[..self.width];
-            match offsets {
-                Some((own, theirs)) => {
-                    let own = own[r];
-                    totals.iter_mut().zip(theirs).for_each(|(total, &x)| *total = x + own);
-                }
-                None => totals.fill(T::default()),
-            }
             // Finding them all first lets the cache misses overlap.
-            let mut count = 0;
+            let (mut count, mut lined, mut listed) = (0, 0, 0);
             for (&feature, &value) in row.0.iter().zip(row.1) {
                 let (rank, present) = rank(&self.words, feature);
                 met[count] = (rank, value);
                 prefetch(&self.lists[rank..][..1]);
                 count += usize::from(present);
             }
-            for &(rank, _) in &met[..count] {
-                prefetch_beyond(
-                    &self.entries[..1],
-                    self.lists[rank].start as usize * size_of::<(u32, T)>(),
-                );
+            for &(rank, value) in &met[..count] {
+                let list = self.lists[rank];
+                prefetch_beyond(&self.entries[..1], list.start as usize * size_of::<(u32, T)>());
+                (lines[lined], lists[listed]) = ((list.start as usize, value), (list, value));
+                lined += usize::from(list.count == FULL);
+                listed += usize::from(list.count != FULL);
             }
-            met[..count].iter().for_each(
-                #[inline(always)]
-                |&(rank, value)| self.add(simd, self.lists[rank], value, totals),
-            );
+            let totals = &mut out[..self.width];
+            self.write_lines(simd, &lines[..lined], totals);
+            for &(List { start, count }, value) in &lists[..listed] {
+                for &(column, other) in &self.entries[start as usize..][..count as usize] {
+                    totals[column as usize] += value * other;
+                }
+            }
+            if let Some((own, theirs)) = offsets {
+                totals.iter_mut().zip(theirs).for_each(|(total, &x)| *total += x + own[r]);
+            }
         });
     }
 
+    /// The sum of the lines that start at these places, each times its factor.
     #[inline(always)]
-    fn add<S: Simd>(&self, simd: S, List { start, count }: List, value: T, totals: &mut [T]) {
-        let (n, value) = (lanes::<T, S>(simd), splat(simd, value));
-        if count == FULL {
-            let line = &self.lines[start as usize..][..self.width];
-            for (totals, line) in totals.chunks_exact_mut(n).zip(line.chunks_exact(n)) {
-                value.mul_add(load(simd, line), load(simd, totals)).store_slice(totals);
+    fn write_lines<S: Simd>(&self, simd: S, lines: &[(usize, T)], totals: &mut [T]) {
+        let (n, values) = (lanes::<T, S>(simd), &self.lines[..]);
+        for (piece, totals) in totals.chunks_exact_mut(TOGETHER * n).enumerate() {
+            let mut sums = [splat(simd, T::default()); TOGETHER];
+            for &(start, factor) in lines {
+                let line = &values[start + piece * TOGETHER * n..][..TOGETHER * n];
+                for i in 0..TOGETHER {
+                    sums[i] = load(simd, &line[i * n..]).mul_add(splat(simd, factor), sums[i]);
+                }
             }
-        } else {
-            for &(column, other) in &self.entries[start as usize..][..count as usize] {
-                let total = &mut totals[column as usize];
-                *total = value.mul_add(splat(simd, other), splat(simd, *total))[0];
+            for i in 0..TOGETHER {
+                sums[i].store_slice(&mut totals[i * n..][..n]);
             }
         }
     }

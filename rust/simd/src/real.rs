@@ -71,6 +71,19 @@ pub fn load<T: Real, S: Simd>(simd: S, values: &[T]) -> Vector<T, S> {
     Vector::<T, S>::from_slice(simd, &values[..Vector::<T, S>::LEN])
 }
 
+/// The same, from values of either type.
+#[inline(always)]
+pub fn convert<T: Real, U: Real, S: Simd>(simd: S, values: &[U]) -> Vector<T, S> {
+    let (values, mut own) = (&values[..Vector::<T, S>::LEN], [T::default(); 16]);
+    if T::SINGLE == U::SINGLE {
+        return load::<T, S>(simd, bytemuck::cast_slice(values));
+    }
+    for i in 0..values.len() {
+        own[i] = T::of(values[i].wide());
+    }
+    load(simd, &own)
+}
+
 #[inline(always)]
 pub fn splat<T: Real, S: Simd>(simd: S, value: T) -> Vector<T, S> {
     Vector::<T, S>::splat(simd, value)

@@ -1,6 +1,7 @@
 //! Operations on the caller's matrix, for any storage.
 
 pub(crate) mod rows;
+pub mod sorting;
 pub mod statistics;
 mod weights;
 

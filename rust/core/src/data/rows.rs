@@ -1,6 +1,6 @@
 //! The operations on a row that every linear method needs, for any storage.
 
-use oxsvm_plugin::{Indices, Layout, Matrix, Row, Values};
+use oxsvm_plugin::{Indices, Layout, Matrix, Row, RowBuffer, Values};
 use oxsvm_simd::prelude::*;
 use oxsvm_simd::{SparseRows, add_scaled, dot, prefetch};
 
@@ -41,6 +41,30 @@ pub fn add_row<S: Simd>(simd: S, weights: &mut [f64], scale: f64, row: Row) {
     match row.indices {
         None => add_scaled(simd, weights, scale, row.values),
         Some(_) => row.for_each(|column, x| weights[column] += scale * x),
+    }
+}
+
+/// A dense row in single precision, which is widened faster as it is used than into a buffer.
+#[inline(always)]
+pub fn dense_single<'a>(matrix: &'a Matrix, row: usize) -> Option<&'a [f32]> {
+    match (&matrix.values, &matrix.layout) {
+        (Values::Single(values), Layout::RowMajor) => Some(&values[matrix.span(row)]),
+        _ => None,
+    }
+}
+
+/// [`dot_row`], for a row of `matrix`.
+#[inline(always)]
+pub fn dot_at<S: Simd>(
+    simd: S,
+    matrix: &Matrix,
+    row: usize,
+    buffer: &mut RowBuffer,
+    weights: &[f64],
+) -> f64 {
+    match dense_single(matrix, row) {
+        Some(values) => dot(simd, values, weights),
+        None => dot_row(simd, matrix.row(row, buffer), weights),
     }
 }
 

@@ -3,7 +3,7 @@
 use oxsvm_plugin::{Matrix, Row, RowBuffer};
 use oxsvm_simd::{Panels, add_scaled, prefetch, vectorized};
 
-use super::rows::dot_row;
+use super::rows::{dot_at, dot_row};
 use crate::{Error, Result};
 
 /// More weights than this are too many for the near caches, and are worth prefetching.
@@ -55,7 +55,7 @@ impl<'a> PackedWeights<'a> {
         match &self.form {
             Form::AsGiven if outputs == 1 => {
                 vectorized!(|simd| for (i, out) in out.iter_mut().enumerate() {
-                    *out = dot_row(simd, matrix.row(row(i), &mut buffer), values) + intercepts[0];
+                    *out = dot_at(simd, matrix, row(i), &mut buffer, values) + intercepts[0];
                 })
             }
             Form::AsGiven => {

@@ -10,6 +10,7 @@ mod gauss_transform;
 mod precomputed;
 mod products;
 mod runs;
+mod square;
 mod tiles;
 mod transform;
 mod vectors;
@@ -176,7 +177,7 @@ impl Gram<'_> {
                 packed.sweep(vectors, rows, columns.fused, sink)
             }
             (Self::Vectors(vectors), Packed::Quantised(packed)) => {
-                packed.sweep(vectors, vectors.known_quantised(), rows, sink)
+                packed.sweep(vectors, vectors.known_quantised::<T>(), rows, sink)
             }
             (Self::Plugin(data), Packed::Plugin(other)) => {
                 external::sweep_plugin(data, rows, other, samples, sink)

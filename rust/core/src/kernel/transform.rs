@@ -11,7 +11,7 @@ use super::Formula;
 use crate::Result;
 use crate::plan::tile::RowShape;
 use crate::plan::{Forced, Tile};
-use crate::runtime::for_each;
+use crate::runtime::{each, for_each};
 
 /// Entries that a task converts, at most.
 const TASK_ENTRIES: usize = 1 << 18;
@@ -146,7 +146,21 @@ impl Transform {
     /// Replaces `out` with the converted `rows` of `matrix`.
     pub fn convert<T: Real>(&self, matrix: &Matrix, rows: &[u32], out: &mut Rows<T>) -> Result<()> {
         if self.tile.is_sparse() {
-            self.convert_sparse(matrix, rows, out);
+            let entries = matrix.stored() as f64 / matrix.rows.max(1) as f64;
+            let height = (TASK_ENTRIES / 4 / (1 + entries as usize)).max(1);
+            let mut parts = Vec::from_iter(rows.chunks(height).skip(1).map(|_| Rows::default()));
+            let cycles = 4.0 * entries * (parts.len() * height) as f64;
+            let outs = std::iter::once(&mut *out).chain(&mut parts);
+            let tasks = rows.chunks(height).chain(rows.is_empty().then_some(rows)).zip(outs);
+            each(cycles, tasks, |(rows, out)| self.convert_sparse(matrix, rows, out));
+            out.sparse.reserve(parts.iter().map(|part| part.sparse.values.len()).sum());
+            for Rows { sparse, norms, sets, .. } in parts {
+                for (features, values) in (0..sparse.count()).map(|row| sparse.get(row)) {
+                    out.sparse.push_row(features, values.iter().copied());
+                }
+                out.norms.extend(norms);
+                out.sets.extend(sets);
+            }
             return Ok(());
         }
         let width = self.width;
@@ -205,7 +219,12 @@ impl Transform {
             );
             let start = out.values.len();
             out.push_row(&indices[..count], values[..count].iter().map(|x| T::of(x * scale)));
-            let square: f64 = out.values[start..].iter().map(|x| x.wide() * x.wide()).sum();
+            let mut squares = [0.0; 4];
+            let add = |(sum, x): (&mut f64, &T)| *sum += x.wide() * x.wide();
+            out.values[start..]
+                .chunks(4)
+                .for_each(|four| squares.iter_mut().zip(four).for_each(add));
+            let square: f64 = squares.iter().sum();
             norms.push(T::of(-0.5 * (square + unseen * scale * scale)));
             // The centre is then 0 or the indicator, so a product of two entries is always its
             // square.

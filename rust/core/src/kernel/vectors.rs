@@ -28,6 +28,8 @@ pub struct Vectors<'a> {
     double: OnceLock<Rows<f64>>,
     /// The packed copy instead, if the values are multiples of one step.
     quantised: OnceLock<Option<Quantised>>,
+    /// The same for single precision alone, if they are so only to its accuracy, or were rounded.
+    nearly_quantised: OnceLock<Quantised>,
 }
 
 /// Converted rows and, for each that was asked for, its place among them.
@@ -52,6 +54,7 @@ impl<'a> Vectors<'a> {
             single: OnceLock::new(),
             double: OnceLock::new(),
             quantised: OnceLock::new(),
+            nearly_quantised: OnceLock::new(),
         }
     }
 
@@ -68,26 +71,30 @@ impl<'a> Vectors<'a> {
         self.quantised.get_or_init(find).as_ref()
     }
 
-    /// The same rows as integers, if they are not exactly so but `precision` allows it.
-    pub(crate) fn quantised_for(&self, precision: Precision) -> Option<Self> {
+    /// The same rows, readied for values in this `precision`.
+    pub(crate) fn in_precision(&self, precision: Precision) -> Self {
         let (transform, matrix) = (self.transform(), &self.matrix);
-        if self.quantised().is_some() || transform.tile != Tile::Quantised {
-            return None;
-        }
         let rounded = || {
             let norms = self.norms(transform, &Vec::from_iter(0..matrix.rows as u32)).ok()?;
             let longest = (-2.0 * norms.into_iter().fold(0.0, f64::min)).sqrt();
             Quantised::rounded(transform, matrix, longest / self.formula.scale())
         };
+        let rounds = precision == Precision::Rounded && transform.tile == Tile::Quantised;
         let near = Quantised::find(transform, matrix, Precision::Single);
-        let quantised = near.or_else(|| (precision == Precision::Rounded).then(rounded)?)?;
-        let (transform, quantised) = (transform.clone().into(), Some(quantised).into());
-        Some(Self { transform, quantised, ..Self::new(self.formula, *matrix) })
+        Self {
+            transform: transform.clone().into(),
+            quantised: None.into(),
+            nearly_quantised: near
+                .or_else(|| rounds.then(rounded)?)
+                .map(Into::into)
+                .unwrap_or_default(),
+            ..Self::new(self.formula, *matrix)
+        }
     }
 
     /// What stands for the machine epsilon in a [`Formula::error_bound`], if the rows are quantised.
     pub(crate) fn roundoff(&self) -> f64 {
-        let Some(quantised) = self.known_quantised() else { return 0.0 };
+        let Some(quantised) = self.known_quantised::<f32>() else { return 0.0 };
         let mut norms = Vec::from_iter(quantised.norms(self.formula));
         let middle = norms.len() / 2;
         let half_square = -*norms.select_nth_unstable_by(middle, f64::total_cmp).1;
@@ -96,13 +103,13 @@ impl<'a> Vectors<'a> {
     }
 
     /// Its spacing, if these samples have been packed as columns and are quantised.
-    pub(super) fn known_quantised(&self) -> Option<&Quantised> {
-        self.quantised.get()?.as_ref()
+    pub(super) fn known_quantised<T: Real>(&self) -> Option<&Quantised> {
+        self.quantised.get()?.as_ref().or(self.nearly_quantised.get().filter(|_| T::SINGLE))
     }
 
     pub(super) fn tile(&self) -> Tile {
         match self.transform().tile {
-            Tile::Quantised if self.known_quantised().is_none() => Tile::Dense,
+            Tile::Quantised if self.known_quantised::<f32>().is_none() => Tile::Dense,
             tile => tile,
         }
     }
@@ -158,11 +165,16 @@ impl<'a> Vectors<'a> {
     /// Readies the rows for training, and raises `precision` if it cannot represent the kernel.
     /// Returns each row's [`Formula::error_bound`].
     pub(crate) fn prepare(&self, precision: &mut Precision, forced: &Forced) -> Result<Vec<f64>> {
-        self.transform_with(forced);
-        if let Some(quantised) = self.quantised() {
+        let transform = self.transform_with(forced);
+        if self.quantised().is_none() && *precision == Precision::Single {
+            let near = Quantised::find(transform, &self.matrix, Precision::Single);
+            near.into_iter().for_each(|near| drop(self.nearly_quantised.set(near)));
+        }
+        if let Some(quantised) = self.known_quantised::<f32>() {
             // Exact distances leave an RBF value only its own rounding.
-            let is_rbf = matches!(self.formula, Formula::Rbf { .. });
-            let bound = |norm: f64| if is_rbf { 1.0 } else { self.formula.error_bound(-norm) };
+            let is_exact =
+                matches!(self.formula, Formula::Rbf { .. }) && self.quantised().is_some();
+            let bound = |norm: f64| if is_exact { 1.0 } else { self.formula.error_bound(-norm) };
             return Ok(quantised.norms(self.formula).map(bound).collect());
         }
         let bounded = matches!(self.formula, Formula::Rbf { .. } | Formula::Sigmoid { .. });
@@ -206,7 +218,7 @@ impl<'a> Vectors<'a> {
 
     pub(super) fn pack<T: Real>(&self, samples: &[u32]) -> Result<Packed<T>> {
         let transform = self.transform().clone();
-        Ok(match self.quantised() {
+        Ok(match self.quantised().or(self.known_quantised::<T>()) {
             Some(quantised) => {
                 Packed::Quantised(quantised::Columns::new(transform, quantised, samples)?)
             }

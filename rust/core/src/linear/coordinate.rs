@@ -1,16 +1,17 @@
 //! Dual coordinate descent for the L2 penalty (Hsieh and others, 2008).
 //!
-//! Up to sixteen outputs share each pass over a row, in [`Lanes`], and none depends on the others.
+//! Up to sixteen outputs share each pass over a row, and none depends on the others.
 //! The intercept is tied to its value after the last epoch by an extra penalty. That lets it be
 //! free, and keeps it from damping every step.
 
-use oxsvm_plugin::{Row, RowBuffer};
+use oxsvm_plugin::RowBuffer;
 use oxsvm_simd::prelude::*;
-use oxsvm_simd::{Real, vectorized};
+use oxsvm_simd::vectorized;
 
 use super::design::Design;
 use super::lanes::Lanes;
 use super::loss::{Interval, Loss, Measure, Shape};
+use super::weights::{ByOutput, Weights};
 use super::{Iterate, Limits, Report};
 use crate::Result;
 use crate::plan::Precision;
@@ -41,19 +42,22 @@ pub fn solve(
     limits: Limits,
     run: &Run,
 ) -> Result<Vec<Iterate>> {
-    let solve = match plan.precision {
-        _ if plan.outputs == 1 => CoordinateDescent::<f64, 1>::solve,
-        Precision::Double => CoordinateDescent::<f64, 8>::solve,
-        _ if loss.outputs <= 8 => CoordinateDescent::<f32, 8>::solve,
-        _ => CoordinateDescent::<f32, 16>::solve,
+    let solve = match (plan.precision, design.shape.is_wide_and_dense()) {
+        (Precision::Double, _) if plan.outputs == 1 => CoordinateDescent::<Lanes<f64, 1>>::solve,
+        (Precision::Double, true) => CoordinateDescent::<ByOutput<f64, false>>::solve,
+        (Precision::Double, false) => CoordinateDescent::<Lanes<f64, 8>>::solve,
+        (_, true) if plan.outputs == 1 => CoordinateDescent::<ByOutput<f32, true>>::solve,
+        (_, true) => CoordinateDescent::<ByOutput<f32, false>>::solve,
+        _ if loss.outputs <= 8 => CoordinateDescent::<Lanes<f32, 8>>::solve,
+        _ => CoordinateDescent::<Lanes<f32, 16>>::solve,
     };
     solve(design, loss, plan.newton_epochs, limits, run)
 }
 
-struct CoordinateDescent<'a, T, const L: usize> {
+struct CoordinateDescent<'a, W> {
     design: &'a Design<'a>,
     loss: &'a Loss,
-    weights: Lanes<T, L>,
+    weights: W,
     intercepts: Vec<f64>,
     /// Σ cα by output.
     sums: Vec<f64>,
@@ -65,7 +69,7 @@ struct CoordinateDescent<'a, T, const L: usize> {
     leverage: f64,
 }
 
-impl<'a, T: Real, const L: usize> CoordinateDescent<'a, T, L> {
+impl<'a, W: Weights> CoordinateDescent<'a, W> {
     fn new(design: &'a Design, loss: &'a Loss) -> Self {
         let mut buffer = RowBuffer::default();
         let mut squares = vec![0.0; design.len()];
@@ -76,7 +80,7 @@ impl<'a, T: Real, const L: usize> CoordinateDescent<'a, T, L> {
         let free = design.intercept_penalty() == 0.0;
         let typical = (squares.iter().sum::<f64>() / squares.len() as f64).max(1e-12);
         Self {
-            weights: Lanes::zeroed(design.width(), loss.outputs),
+            weights: W::zeroed(design.width(), loss.outputs),
             intercepts: vec![if free { loss.location().centre } else { 0.0 }; loss.outputs],
             sums: vec![0.0; loss.outputs],
             duals: vec![0.0; loss.costs.len()],
@@ -125,7 +129,7 @@ impl<'a, T: Real, const L: usize> CoordinateDescent<'a, T, L> {
                 self.release_intercepts(|output| running[output / size]);
             }
             epochs += batch;
-            let mut found = Vec::from_iter(self.measure(size, run)?.into_iter().enumerate());
+            let mut found = Vec::from_iter(self.measure(&running, run)?.into_iter().enumerate());
             found.retain(|&(problem, _)| running[problem]);
             for (problem, Progress { gap, objective, active: share }) in found {
                 let report = &mut reports[problem];
@@ -150,7 +154,7 @@ impl<'a, T: Real, const L: usize> CoordinateDescent<'a, T, L> {
                 }
             }
             // With several lanes, the order must not depend on which rows the others shrink.
-            if L == 1 {
+            if W::ONE {
                 order =
                     (0..self.design.len() as u32).filter(|&i| !self.shrunk[i as usize]).collect();
             }
@@ -165,7 +169,7 @@ impl<'a, T: Real, const L: usize> CoordinateDescent<'a, T, L> {
         let (width, size) = (self.design.width(), outputs.len());
         let mut weights = vec![0.0; (width + 1) * size];
         for (k, output) in outputs.clone().enumerate() {
-            let lane = self.weights.lane(output);
+            let lane = self.weights.of(output);
             weights
                 .chunks_exact_mut(size)
                 .zip(lane.chain([self.intercepts[output]]))
@@ -176,13 +180,13 @@ impl<'a, T: Real, const L: usize> CoordinateDescent<'a, T, L> {
     }
 
     #[inline(always)]
-    fn score<S: Simd>(&self, simd: S, row: Row, scores: &mut [f64]) {
-        self.weights.dots(simd, row, scores);
+    fn score<S: Simd>(&self, simd: S, row: W::Row<'_>, skipped: &[bool], scores: &mut [f64]) {
+        self.weights.dots(simd, row, skipped, scores);
         scores.iter_mut().zip(&self.intercepts).for_each(|(score, intercept)| *score += intercept);
     }
 
     #[inline(always)]
-    fn add<S: Simd>(&mut self, simd: S, row: Row, steps: &[f64]) {
+    fn add<S: Simd>(&mut self, simd: S, row: W::Row<'_>, steps: &[f64]) {
         self.weights.add(simd, row, steps);
         for (k, step) in steps.iter().enumerate() {
             self.sums[k] += step;
@@ -191,9 +195,8 @@ impl<'a, T: Real, const L: usize> CoordinateDescent<'a, T, L> {
     }
 
     fn epoch(&mut self, order: &[u32], run: &Run) -> Result<()> {
-        let (design, loss, mut buffer) = (self.design, self.loss, RowBuffer::default());
-        // As a constant, one output takes the loops over outputs away.
-        let k = if L == 1 { 1 } else { loss.outputs };
+        let (design, loss, mut buffer) = (self.design, self.loss, W::Buffer::default());
+        let k = if W::ONE { 1 } else { loss.outputs };
         let far = design.matrix.stored() > FAR_ENTRIES;
         let rows: Vec<usize> = order
             .iter()
@@ -203,22 +206,20 @@ impl<'a, T: Real, const L: usize> CoordinateDescent<'a, T, L> {
         let (mut scores, mut steps) = (vec![0.0; k], vec![0.0; k]);
         for rows in rows.chunks(512) {
             vectorized!(|simd| for (position, &i) in rows.iter().enumerate() {
-                let k = if L == 1 { 1 } else { k };
+                let k = if W::ONE { 1 } else { k };
                 let (scores, steps) = (&mut scores[..k], &mut steps[..k]);
                 if far {
                     design.prefetch(rows[(position + 2).min(rows.len() - 1)]);
                 }
-                if self.weights.are_far()
-                    && let Some(&next) = rows.get(position + 1)
-                {
-                    self.weights.prefetch(design.row(next, &mut buffer));
+                if let Some(&next) = rows.get(position + 1) {
+                    self.weights.prefetch(design, next, &mut buffer);
                 }
                 let (row, square, first) = (
-                    design.row(i, &mut buffer),
+                    W::row(design, i, &mut buffer),
                     ((self.squares[i] + self.leverage) * RELAXATION.recip()).max(1e-300),
                     i * k,
                 );
-                self.score(simd, row, scores);
+                self.score(simd, row, &self.shrunk[first..][..k], scores);
                 match &loss.shape {
                     Shape::Simplex { .. } => loss.proximal_duals(
                         first,
@@ -266,19 +267,17 @@ impl<'a, T: Real, const L: usize> CoordinateDescent<'a, T, L> {
     }
 
     /// Looks at every row. Shrinks those that will not move, and measures each problem.
-    fn measure(&mut self, size: usize, run: &Run) -> Result<Vec<Progress>> {
-        let (design, loss, mut buffer) = (self.design, self.loss, RowBuffer::default());
-        let k = if L == 1 { 1 } else { loss.outputs };
+    fn measure(&mut self, running: &[bool], run: &Run) -> Result<Vec<Progress>> {
+        let (design, loss, mut buffer) = (self.design, self.loss, W::Buffer::default());
+        let (k, size) = (if W::ONE { 1 } else { loss.outputs }, loss.outputs / running.len());
+        let ended = Vec::from_iter((0..k).map(|output| !running[output / size]));
         let (mut scores, mut measures) =
             (vec![0.0; self.duals.len()], vec![Measure::default(); k / size]);
         for (chunk, scores) in scores.chunks_mut(512 * k).enumerate() {
             vectorized!(
                 |simd| for (i, scores) in (512 * chunk..).zip(scores.chunks_exact_mut(k)) {
-                    self.score(
-                        simd,
-                        design.row(i, &mut buffer),
-                        &mut scores[..if L == 1 { 1 } else { k }],
-                    );
+                    let scores = &mut scores[..if W::ONE { 1 } else { k }];
+                    self.score(simd, W::row(design, i, &mut buffer), &ended, scores);
                 }
             );
             run.check()?;

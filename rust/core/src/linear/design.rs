@@ -1,11 +1,13 @@
 //! The rows of one problem, and the passes over them that the solvers share.
 
+use std::sync::OnceLock;
+
 use oxsvm_plugin::{Matrix, Row, RowBuffer};
-use oxsvm_simd::{add_scaled, vectorized};
+use oxsvm_simd::{SparseRows, add_scaled, vectorized};
 
 use super::Intercept;
 use crate::Result;
-use crate::data::rows::{add_row, prefetch_row};
+use crate::data::rows::{add_row, dense_single, prefetch_row};
 use crate::data::{PackedWeights, Weights};
 use crate::plan::linear::Rows;
 use crate::runtime::{Run, for_each, task_rows};
@@ -18,6 +20,7 @@ pub struct Design<'a> {
     pub rows: &'a [u32],
     pub intercept: Intercept,
     pub shape: Rows,
+    columns: OnceLock<SparseRows<f64>>,
 }
 
 /// Of so many rows of `matrix`.
@@ -28,7 +31,27 @@ pub fn shape(matrix: &Matrix, count: usize) -> Rows {
 
 impl<'a> Design<'a> {
     pub fn new(matrix: Matrix<'a>, rows: &'a [u32], intercept: Intercept) -> Self {
-        Self { matrix, rows, intercept, shape: shape(&matrix, rows.len()) }
+        Self {
+            matrix,
+            rows,
+            intercept,
+            shape: shape(&matrix, rows.len()),
+            columns: OnceLock::new(),
+        }
+    }
+
+    /// A copy by columns, if the rows are sparse. The intercept's comes last.
+    pub fn columns(&self) -> Option<&SparseRows<f64>> {
+        let (width, mut buffer) = (self.width(), RowBuffer::default());
+        let entries = |visit: &mut dyn FnMut(usize, u32, f64)| {
+            for i in 0..self.len() {
+                self.row(i, &mut buffer).for_each(|j, x| visit(j, i as u32, x));
+                visit(width, i as u32, self.bias());
+            }
+        };
+        self.shape
+            .sparse
+            .then(|| self.columns.get_or_init(|| SparseRows::transposed(width + 1, entries)))
     }
 
     pub fn len(&self) -> usize {
@@ -111,13 +134,15 @@ impl<'a> Design<'a> {
             count += usize::from(factors.iter().fold(false, |any, &factor| any | (factor != 0.0)));
         }
         vectorized!(|simd| for &i in &listed[..count] {
-            let (row, factors) =
-                (self.row(first + i, &mut buffer), &factors[i * outputs..][..outputs]);
+            let factors = &factors[i * outputs..][..outputs];
             if let &[factor] = factors {
-                add_row(simd, sums, factor, row);
+                match dense_single(&self.matrix, self.rows[first + i] as usize) {
+                    Some(values) => add_scaled(simd, sums, factor, values),
+                    None => add_row(simd, sums, factor, self.row(first + i, &mut buffer)),
+                }
                 intercepts[0] += bias * factor;
             } else {
-                row.for_each(
+                self.row(first + i, &mut buffer).for_each(
                     #[inline(always)]
                     |column, x| add_scaled(simd, &mut sums[column * outputs..], x, factors),
                 );

@@ -1,9 +1,11 @@
-//! Weights with the outputs side by side in `L` SIMD lanes, so one pass over a row serves them all.
+//! Weights for sparse or narrow rows: the outputs lie side by side in `L` SIMD lanes.
 
-use oxsvm_plugin::Row;
+use oxsvm_plugin::{Row, RowBuffer};
 use oxsvm_simd::prelude::*;
 use oxsvm_simd::{Aligned, Real, prefetch, vectorized};
 
+use super::design::Design;
+use super::weights::Weights;
 use crate::data::FAR_WEIGHTS;
 use crate::data::rows::{add_row, dot_row};
 
@@ -14,22 +16,31 @@ pub struct Lanes<T, const L: usize> {
 }
 
 impl<T: Real, const L: usize> Lanes<T, L> {
-    pub fn zeroed(width: usize, outputs: usize) -> Self {
-        Self { values: Aligned::zeroed(width * outputs.next_multiple_of(L)), width }
-    }
-
     #[inline(always)]
     fn block(&self, index: usize) -> &[T] {
         &self.values[index * self.width * L..][..self.width * L]
     }
+}
 
-    /// One output's weights.
-    pub fn lane(&self, output: usize) -> impl Iterator<Item = f64> {
+impl<T: Real, const L: usize> Weights for Lanes<T, L> {
+    const ONE: bool = L == 1;
+    type Buffer = RowBuffer;
+    type Row<'r> = Row<'r>;
+
+    fn zeroed(width: usize, outputs: usize) -> Self {
+        Self { values: Aligned::zeroed(width * outputs.next_multiple_of(L)), width }
+    }
+
+    #[inline(always)]
+    fn row<'r>(design: &'r Design, index: usize, buffer: &'r mut RowBuffer) -> Row<'r> {
+        design.row(index, buffer)
+    }
+
+    fn of(&self, output: usize) -> impl Iterator<Item = f64> {
         self.block(output / L).as_chunks::<L>().0.iter().map(move |line| line[output % L].wide())
     }
 
-    /// The squared norm of each output's weights.
-    pub fn squares(&self, outputs: usize) -> Vec<f64> {
+    fn squares(&self, outputs: usize) -> Vec<f64> {
         let sum_block = |index| {
             let mut sums = [0.0; L];
             vectorized!(|_| for line in self.block(index).as_chunks::<L>().0 {
@@ -41,20 +52,16 @@ impl<T: Real, const L: usize> Lanes<T, L> {
     }
 
     #[inline(always)]
-    pub fn are_far(&self) -> bool {
-        L > 1 && self.values.len() > FAR_WEIGHTS
-    }
-
-    #[inline(always)]
-    pub fn prefetch(&self, row: Row) {
-        for &column in row.indices.unwrap_or_default() {
-            prefetch(&self.values[column as usize * L..][..1]);
+    fn prefetch(&self, design: &Design, index: usize, buffer: &mut RowBuffer) {
+        if L > 1 && self.values.len() > FAR_WEIGHTS {
+            for &column in design.row(index, buffer).indices.unwrap_or_default() {
+                prefetch(&self.values[column as usize * L..][..1]);
+            }
         }
     }
 
-    /// Writes the row's dot product with each output's weights.
     #[inline(always)]
-    pub fn dots<S: Simd>(&self, simd: S, row: Row, out: &mut [f64]) {
+    fn dots<S: Simd>(&self, simd: S, row: Row, _: &[bool], out: &mut [f64]) {
         for (index, out) in out.chunks_mut(L).enumerate() {
             if L == 1 {
                 out[0] = dot_row(simd, row, bytemuck::cast_slice(self.block(index)));
@@ -75,9 +82,8 @@ impl<T: Real, const L: usize> Lanes<T, L> {
         }
     }
 
-    /// Adds the row, times its step, to each output's weights.
     #[inline(always)]
-    pub fn add<S: Simd>(&mut self, simd: S, row: Row, steps: &[f64]) {
+    fn add<S: Simd>(&mut self, simd: S, row: Row, steps: &[f64]) {
         let moves = |block: &(usize, &[f64])| block.1.iter().any(|&step| step != 0.0);
         for (index, steps) in steps.chunks(L).enumerate().filter(moves) {
             let block = &mut self.values[index * self.width * L..][..self.width * L];

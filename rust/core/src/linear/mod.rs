@@ -12,6 +12,7 @@ mod l1;
 mod lanes;
 mod loss;
 mod newton;
+mod weights;
 
 use std::ops::Range;
 use std::sync::Mutex;

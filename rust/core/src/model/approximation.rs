@@ -48,10 +48,9 @@ impl Approximation {
         run: &Run,
     ) -> Result<Option<Self>> {
         let Gram::Vectors(vectors) = gram else { return Ok(None) };
-        let (formula, quantised) = (vectors.formula, vectors.quantised_for(precision));
-        let roundoff =
-            quantised.as_ref().map_or(0.0, |own| own.roundoff()).max(f32::EPSILON.into());
-        let scorer = Scorer::new(quantised.map(Gram::Vectors).as_ref().unwrap_or(gram), model)?;
+        let (formula, lower) = (vectors.formula, vectors.in_precision(precision));
+        let roundoff = lower.roundoff().max(f32::EPSILON.into());
+        let scorer = Scorer::new(&Gram::Vectors(lower), model)?;
         let own = exact.columns.error_bounds(gram, model.support)?.into_iter();
         let (mut by_row, by_vector): (Vec<_>, Vec<_>) = own.map(|b| factors(formula, b)).unzip();
         if !by_row.iter().all(|factor| *factor < 1e15) {

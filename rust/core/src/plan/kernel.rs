@@ -9,6 +9,9 @@ pub const SMALL: usize = 256;
 pub const MEDIUM: usize = 4064;
 /// Beyond this size a working set's values leave the processor's cache, and SMO slows down.
 pub const LARGEST_WORKING_SET: usize = 2048;
+/// Beyond this many samples, rows that are computed one at a time go to main memory, and their
+/// one solve is sooner done by decomposition on all threads.
+const MOST_ON_DEMAND: usize = 1600;
 /// Single rows are computed fast from samples that fit in this many bytes of the nearer caches.
 const NEAR_BYTES: f64 = 256e3;
 /// A value that costs more cycles than this is cheaper to store and read back than to recompute.
@@ -74,6 +77,8 @@ pub struct Shape {
     /// How many formulations each problem is solved for, and how many solves each sample is in.
     pub path: usize,
     pub solves_per_sample: usize,
+    /// How many solves want the same pair's values: folds times formulations.
+    pub repeats: usize,
     /// The sum of the problems' squared sizes.
     pub values: f64,
     pub tile: Tile,
@@ -167,11 +172,17 @@ impl Shape {
         let wanted = if growth <= 1.0 { Some(1.0) } else { self.support_share.map(wanted) };
         Some(match () {
             () if bytes > 0.95 * budget || self.tile == Tile::Precomputed => false,
+            () if self.solves_per_sample >= MANY_SOLVES && cost > EXPENSIVE => true,
             () if bytes > LARGE_MATRIX_BYTES => {
                 let saved = || Some(wanted? * self.values * self.path as f64 * cost);
                 cost > EXPENSIVE && saved()? > entries * (CLEAR_SHARE * cost + ENTRY_CYCLES)
             }
-            () if self.solves_per_sample >= MANY_SOLVES => cost > EXPENSIVE_FOR_MANY,
+            // Classes share only the values within each, and dense rows recompute those cheaply.
+            () if self.solves_per_sample >= MANY_SOLVES
+                && (self.repeats > 1 || !self.tile.is_dense()) =>
+            {
+                cost > EXPENSIVE_FOR_MANY
+            }
             () if cost <= EXPENSIVE => false,
             // By symmetry, the matrix takes half of its values.
             () if by_rows => wanted? * self.values > 0.5 * entries,
@@ -206,7 +217,10 @@ impl Plan {
         };
         let store = forced.pick([Store::Recomputed, Store::RowCache]).unwrap_or(usual);
         let at_hand = match store {
-            Store::Recomputed => narrow || forced.has("RowsOnDemand"),
+            Store::Recomputed => {
+                let repays = largest <= MOST_ON_DEMAND || shape.repeats > 1;
+                (narrow && repays) || forced.has("RowsOnDemand")
+            }
             other => other != Store::RowCache,
         };
         let on_demand = shape.is_medium() && at_hand && !forced.has("Decomposition");

@@ -69,6 +69,11 @@ impl Rows {
         15.0 + self.entries * if self.sparse { 2.0 } else { 0.5 }
     }
 
+    /// Whether a row's product with each output's weights beats one with all their lanes.
+    pub fn is_wide_and_dense(&self) -> bool {
+        !self.sparse && self.columns >= 48
+    }
+
     /// Cycles for one row's outer product.
     pub fn outer_cost(&self) -> f64 {
         30.0 + self.entries.powi(2) * if self.sparse { 0.8 } else { 0.05 }
@@ -122,7 +127,8 @@ impl Shape {
     }
 
     fn epoch_cycles(&self) -> f64 {
-        let passes = if self.outputs == 1 || !self.rows.sparse { 3.0 } else { 1.0 };
+        let alone = self.outputs == 1 && !self.rows.is_wide_and_dense();
+        let passes = if alone { 3.0 } else { 1.0 };
         let products = passes * self.coupled.div_ceil(8) as f64 * self.rows.product_cost();
         self.rows.count as f64 * (products + 40.0 * self.coupled as f64)
     }
@@ -147,7 +153,8 @@ impl Plan {
         };
         let groups = shape.outputs.div_ceil(MOST_LANES).next_multiple_of(threads);
         let in_lanes = solver == Solver::CoordinateDescent && shape.coupled == 1;
-        let lowest = if shape.outputs > 1 { Precision::for_tol(tol) } else { Precision::Double };
+        let in_vectors = shape.outputs > 1 || shape.rows.is_wide_and_dense();
+        let lowest = if in_vectors { Precision::for_tol(tol) } else { Precision::Double };
         Self {
             solver,
             direction,

@@ -80,6 +80,11 @@ pub fn indexes(count: usize, entries: usize, columns: usize) -> bool {
         && (1.0 / 32.0 / count.min(INDEX_SPAN) as f64..DENSEST_INDEXED).contains(&share)
 }
 
+/// Whether a square block of this `side` gains from computing only one triangle.
+pub fn mirrors(tile: Tile, cycles: f64, side: usize) -> bool {
+    side > 32 && (tile == Tile::Precomputed || cycles > 4.0)
+}
+
 /// The most nodes at which the fast Gauss transform beats the tile, which takes about a cycle a
 /// value at these widths. `window` is the cycles that it takes for one sample.
 pub fn most_nodes(rows: usize, terms: usize, window: f64) -> f64 {

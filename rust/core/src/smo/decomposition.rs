@@ -212,9 +212,11 @@ impl<'a, T: Real> Decomposition<'a, T> {
         };
         let before = Vec::from_iter(moves.iter().map(step));
         let (terms, precision) = (self.assign(moves), Precision::of::<T>());
+        let defers = self.store.plan.defers(self.active.len, precision)
+            && self.selector.is_partial(&self.active);
         match &proposal.neg_gradient {
             Some(known) => self.active.neg_gradient[..known.len()].copy_from_slice(known),
-            None if !terms.is_empty() && self.store.plan.defers(self.active.len, precision) => {
+            None if !terms.is_empty() && defers => {
                 let (mut near, far) =
                     DeferredUpdate::split(&mut self.active, &terms, moves, self.biases, precision);
                 self.store.run.note(|| "route: Deferred".into());

@@ -92,17 +92,26 @@ impl Verifier {
 
         let mut near = active.near(biases, gap + tol, &[]);
         near.retain(|&at| ceiling >= negligible && excess(active, at) <= OUTLYING);
-        let mut probes =
-            Vec::from_iter(near.iter().copied().step_by(near.len().div_ceil(EVEN_PROBES).max(1)));
-        // An entry suffers most where its sample and that one's neighbours have large β.
-        for weighted in [false, true].into_iter().take(if near.len() > EVEN_PROBES { 2 } else { 0 })
-        {
-            let risk =
-                |&at: &u32| excess(active, at) * if weighted { active.beta(at).abs() } else { 1.0 };
-            let order = |a: &u32, b: &u32| risk(b).total_cmp(&risk(a));
-            probes.extend_from_slice(near.select_nth_unstable_by(RISKY_PROBES, order).0);
-        }
-        let found = recompute(active, &probes, false, store)?;
+        let mut probe = |even: usize, risky: usize| {
+            let mut probes =
+                Vec::from_iter(near.iter().copied().step_by(near.len().div_ceil(even).max(1)));
+            // An entry suffers most where its sample and that one's neighbours have large β.
+            for weighted in [false, true].into_iter().take(if near.len() > even { 2 } else { 0 }) {
+                let risk = |&at: &u32| {
+                    excess(active, at) * if weighted { active.beta(at).abs() } else { 1.0 }
+                };
+                let order = |a: &u32, b: &u32| risk(b).total_cmp(&risk(a));
+                probes.extend_from_slice(near.select_nth_unstable_by(risky, order).0);
+            }
+            recompute(active, &probes, false, store)
+        };
+        // If even the ceiling is near the tolerance, a few probes usually show an error far below it.
+        let first = if ceiling < 10.0 * tol {
+            probe(EVEN_PROBES / 3, RISKY_PROBES / 4)?
+        } else {
+            f64::INFINITY
+        };
+        let found = if first < negligible { first } else { probe(EVEN_PROBES, RISKY_PROBES)? };
         error.largest = error.largest.max(found);
         if GAP_SAFETY * found > MOST_SHARE * tol {
             self.exact.fill(false);

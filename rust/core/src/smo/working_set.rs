@@ -73,6 +73,13 @@ impl Selector {
         ViolatingPairs::scan(active, buckets.next_multiple_of(8).max(8), &mut self.worst)
     }
 
+    /// Whether the next set is sure to leave some variables out.
+    pub fn is_partial(&self, active: &Active) -> bool {
+        let WorkingSetPlan { size, largest, method, .. } = self.plan;
+        let most = (2 * active.free.max(size)).min(largest).max(size);
+        method == Method::Decomposition && active.len * active.sides() > most
+    }
+
     /// After a scan. `updates` have been made so far.
     pub fn select(
         &mut self,

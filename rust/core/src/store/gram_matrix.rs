@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use oxsvm_plugin::{Layout, Matrix, Values};
-use oxsvm_simd::{Aligned, INDEX_SPAN, Real, transpose};
+use oxsvm_simd::{Aligned, Real};
 
 use super::ErrorBounds;
 use crate::Result;
@@ -12,7 +12,7 @@ use crate::plan::Precision;
 use crate::runtime::{Run, for_each};
 
 /// Rows that are computed together.
-const STRIP: usize = 64;
+const STRIP: usize = 256;
 /// The error bound from which a sample's RBF values lose a digit.
 const FAR: f64 = 10.0;
 
@@ -59,18 +59,14 @@ impl GramMatrix {
         let (columns, cycles) =
             (gram.columns::<f64>(&chosen)?, 2.0 * (chosen.len() as f64).powi(2) * gram.cost());
         bounds.cap(far);
-        for_each(
-            cycles,
-            chosen.chunks(4 * STRIP).zip(lines.chunks_mut(4 * STRIP)),
-            |(rows, lines)| {
-                gram.visit(rows, &columns, run, |tile| {
-                    for row in tile.rows.clone() {
-                        let pairs = indices[tile.columns.clone()].iter().zip(tile.line(row));
-                        pairs.for_each(|(&index, &value)| lines[row].1[index] = value as f32);
-                    }
-                })
-            },
-        )
+        for_each(cycles, chosen.chunks(STRIP).zip(lines.chunks_mut(STRIP)), |(rows, lines)| {
+            gram.visit(rows, &columns, run, |tile| {
+                for row in tile.rows.clone() {
+                    let pairs = indices[tile.columns.clone()].iter().zip(tile.line(row));
+                    pairs.for_each(|(&index, &value)| lines[row].1[index] = value as f32);
+                }
+            })
+        })
     }
 
     /// All the values, if they are of this type.
@@ -102,45 +98,7 @@ impl GramMatrix {
     }
 }
 
-/// Computes one triangle and mirrors it.
 fn fill<T: Real>(gram: &Gram, samples: &[u32], run: &Run) -> Result<Aligned<T>> {
-    let (side, stride) = (samples.len(), samples.len().next_multiple_of(GRAIN));
-    let strip = match gram {
-        Gram::Function(_) => 4 * STRIP,
-        // An index of sparse columns pays best on many, but threads need strips to share.
-        _ if gram.tile().is_sparse() => {
-            (side / 12).next_multiple_of(STRIP).clamp(STRIP, INDEX_SPAN)
-        }
-        _ => STRIP,
-    };
-    let (mut values, cycles) = (Aligned::zeroed(side * stride), (side * side) as f64 * gram.cost());
-    for_each(cycles, values.chunks_mut(strip * stride).enumerate(), |(index, lines)| {
-        let first = index * strip;
-        let columns = gram.columns::<T>(&samples[first..side.min(first + strip)])?;
-        for start in (first..side).step_by(4096) {
-            gram.visit(&samples[start..side.min(start + 4096)], &columns, run, |tile| {
-                tile.transpose_to(lines, |column| column * stride + start);
-            })?;
-        }
-        Ok(())
-    })?;
-    mirror(&mut values, stride, 0, run).map(|()| values)
-}
-
-/// Copies the upper triangle to the lower, in the square whose rows `lines` start at row `first`.
-fn mirror<T: Real>(lines: &mut [T], stride: usize, first: usize, run: &Run) -> Result<()> {
-    let half = lines.len() / stride / 2;
-    if half == 0 {
-        return Ok(());
-    }
-    let (top, bottom) = lines.split_at_mut(half * stride);
-    let cycles = (half * half) as f64;
-    for_each(cycles, bottom.chunks_mut(STRIP * stride).enumerate(), |(index, lines)| {
-        let (count, column) = (lines.len() / stride, first + half + index * STRIP);
-        transpose((half, count), |i| &top[i * stride + column..], lines, |j| j * stride + first);
-        run.check()
-    })?;
-    for_each(cycles, [(top, first), (bottom, first + half)].into_iter(), |(lines, first)| {
-        mirror(lines, stride, first, run)
-    })
+    let mut values = Aligned::zeroed(samples.len() * samples.len().next_multiple_of(GRAIN));
+    gram.fill_square(samples, &mut values, run).map(|()| values)
 }

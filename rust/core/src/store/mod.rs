@@ -127,7 +127,7 @@ impl<'a, T: Real> KernelRows<'a, T> {
             return cache.fill(gram, samples, positions, out, run);
         }
         let chosen = Vec::from_iter(positions.iter().map(|&at| samples[at as usize]));
-        gram.fill(&chosen, &gram.columns(&chosen)?, out, run)
+        gram.fill_square(&chosen, out, run)
     }
 
     /// Whether a row costs no more than reading it, so that shrinking would gain little.

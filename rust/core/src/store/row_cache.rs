@@ -252,7 +252,7 @@ impl<T: Real> RowCache<T> {
         })?;
         let rest: Vec<u32> = missing.iter().map(|&i| samples[positions[i] as usize]).collect();
         let mut fresh = oxsvm_simd::headroom::zeros(rest.len() * rest.len());
-        gram.fill(&rest, &gram.columns(&rest)?, &mut fresh, run)?;
+        gram.fill_square(&rest, &mut fresh, run)?;
         // Neighbouring columns are mirrored together, since they share cache lines.
         for columns in missing.chunks(16) {
             for &j in &cached {

@@ -172,6 +172,7 @@ impl Job<'_> {
             largest_problem: largest.len(),
             path: path.len(),
             solves_per_sample: opponents * path.len() + self.folds(),
+            repeats: sets.len() * path.len() + self.folds(),
             values: self.values(),
             tile: gram.tile(),
             cost: gram.cost(),

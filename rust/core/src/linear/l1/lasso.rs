@@ -41,7 +41,8 @@ impl Lasso {
     ) -> Result<Self> {
         let size = selection.columns.len() + 1;
         let (diagonal, form) = if design.shape.suits_lasso_hessian(size, ill_conditioned) {
-            let mut hessian = outer_products(design, terms, Some(selection), false, run)?;
+            let mut hessian =
+                outer_products(design, terms, Some(selection), !ill_conditioned && size > 64, run)?;
             for i in 0..size {
                 for j in i..size {
                     hessian[i * size + j] *= 2.0;
@@ -145,27 +146,29 @@ impl Lasso {
 
 /// The selected part of the rows that bend, each scaled by the root of its curvature, by columns.
 fn by_columns(design: &Design, terms: &[HessianTerm], selection: &Selection) -> SparseRows<f64> {
-    let (size, mut rows, mut buffer) =
-        (selection.columns.len() + 1, SparseRows::default(), RowBuffer::default());
-    for term in terms {
-        let (row, scale) = (design.row(term.row as usize, &mut buffer), (2.0 * term.value).sqrt());
-        let mut end = rows.values.len();
-        rows.reserve(row.values.len() + 1);
-        rows.features.resize(end + row.values.len() + 1, 0);
-        rows.values.resize(end + row.values.len() + 1, 0.0);
-        row.for_each(|column, x| {
-            (rows.features[end], rows.values[end]) = (selection.index_of[column], scale * x);
-            end += usize::from(selection.index_of[column] != u32::MAX);
+    let (mut places, mut columns) = (vec![(0, 0.0); design.len()], SparseRows::default());
+    (0..).zip(terms).for_each(|(at, t)| places[t.row as usize] = (at, (2.0 * t.value).sqrt()));
+    let chosen = selection.columns.iter().map(|&j| j as usize).chain([design.width()]);
+    let Some(all) = design.columns() else {
+        let mut buffer = RowBuffer::default();
+        return SparseRows::transposed(selection.columns.len() + 1, |visit| {
+            for term in terms {
+                let (at, scale) = places[term.row as usize];
+                let values = design.row(term.row as usize, &mut buffer).values;
+                let entry = |j| values.get(j).copied().unwrap_or(design.bias());
+                chosen.clone().enumerate().for_each(|(k, j)| visit(k, at, scale * entry(j)));
+            }
         });
-        (rows.features[end], rows.values[end]) = (size as u32 - 1, scale * design.bias());
-        rows.features.truncate(end + 1);
-        rows.values.truncate(end + 1);
-        rows.end_row();
-    }
-    SparseRows::transposed(size, |visit| {
-        for row in 0..rows.count() {
-            let (features, values) = rows.get(row);
-            features.iter().zip(values).for_each(|(&j, &x)| visit(j as usize, row as u32, x));
+    };
+    let (mut rows, mut values) = (vec![0; terms.len() + 1], vec![0.0; terms.len() + 1]);
+    for (own, entries) in chosen.map(|j| all.get(j)) {
+        let mut count = 0;
+        for (&row, x) in own.iter().zip(entries) {
+            let (at, scale) = places[row as usize];
+            (rows[count], values[count]) = (at, scale * x);
+            count += usize::from(scale != 0.0);
         }
-    })
+        columns.push_row(&rows[..count], values[..count].iter().copied());
+    }
+    columns
 }

@@ -100,7 +100,18 @@ fn iterate(
         columns.iter().for_each(|&j| index_of[j as usize] = u32::MAX);
 
         chosen().zip(&lasso.weights).for_each(|(j, new)| direction[j] = new - point.weights[j]);
-        design.multiply(&direction, &mut changes, run)?;
+        match design.columns() {
+            Some(all) => {
+                changes.fill(0.0);
+                for (j, (rows, values)) in
+                    chosen().filter(|&j| direction[j] != 0.0).map(|j| (j, all.get(j)))
+                {
+                    let step = direction[j];
+                    rows.iter().zip(values).for_each(|(&row, x)| changes[row as usize] += step * x);
+                }
+            }
+            None => design.multiply(&direction, &mut changes, run)?,
+        }
         let objective_at = |length: f64| {
             let moved: Vec<f64> = scores
                 .iter()

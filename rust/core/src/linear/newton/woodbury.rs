@@ -110,6 +110,6 @@ fn products(system: &System, rows: &[u32], run: &Run) -> Result<Vec<f64>> {
     let matrix = Matrix::dense(&values, rows.len(), width);
     let gram = Gram::Vectors(Vectors::new(Formula::Linear { centred: false }, matrix));
     let (all, mut out) = (Vec::from_iter(0..rows.len() as u32), zeros(rows.len().pow(2)));
-    gram.fill(&all, &gram.columns(&all)?, &mut out, run)?;
+    gram.fill_square(&all, &mut out, run)?;
     Ok(out)
 }

@@ -1,0 +1,78 @@
+//! The values among one set of samples: one triangle is computed, and the other mirrored.
+
+use oxsvm_simd::{INDEX_SPAN, Real, transpose};
+
+use super::Gram;
+use crate::Result;
+use crate::plan::tile::mirrors;
+use crate::runtime::{Run, for_each};
+
+/// Rows that are computed together.
+const STRIP: usize = 64;
+
+impl Gram<'_> {
+    /// Writes the values to `out`, whose rows may be padded.
+    pub fn fill_square<T: Real>(&self, samples: &[u32], out: &mut [T], run: &Run) -> Result<()> {
+        let (side, stride) = (samples.len(), out.len() / samples.len().max(1));
+        if stride == side && !mirrors(self.tile(), self.cost(), side) {
+            return self.fill(samples, &self.columns(samples)?, out, run);
+        }
+        let strip = match self {
+            Self::Function(_) => (side / 8).clamp(16, 4 * STRIP),
+            // An index of sparse columns pays best on many, but threads need strips to share.
+            _ if self.tile().is_sparse() => {
+                (side / 12).next_multiple_of(STRIP).clamp(STRIP, INDEX_SPAN)
+            }
+            _ => STRIP,
+        };
+        let cycles = (side * side) as f64 * self.cost();
+        for_each(cycles, out.chunks_mut(strip * stride).enumerate(), |(index, lines)| {
+            let (first, own) = (index * strip, &samples[index * strip..][..lines.len() / stride]);
+            if let Self::Precomputed(_) = self {
+                // Stored values are read fastest along their rows.
+                return self.write(
+                    own,
+                    &self.columns(&samples[first..])?,
+                    &mut lines[first..],
+                    stride,
+                );
+            }
+            let columns = self.columns::<T>(own)?;
+            for start in (first..side).step_by(4096) {
+                self.visit(&samples[start..side.min(start + 4096)], &columns, run, |tile| {
+                    tile.transpose_to(lines, |column| column * stride + start);
+                })?;
+            }
+            Ok(())
+        })?;
+        mirror(out, stride, 0, run)
+    }
+}
+
+/// Copies the upper triangle to the lower, in the square whose rows `lines` start at row `first`.
+fn mirror<T: Real>(lines: &mut [T], stride: usize, first: usize, run: &Run) -> Result<()> {
+    let side = lines.len() / stride;
+    if side <= 16 {
+        for (i, j) in (0..side).flat_map(|i| (0..i).map(move |j| (i, j))) {
+            lines[i * stride + first + j] = lines[j * stride + first + i];
+        }
+        return Ok(());
+    }
+    let half = (side / 2).next_multiple_of(16);
+    let ((top, bottom), cycles) = (lines.split_at_mut(half * stride), (half * half) as f64);
+    for_each(cycles, bottom.chunks_mut(STRIP * stride).enumerate(), |(index, lines)| {
+        let (count, column) = (lines.len() / stride, first + half + index * STRIP);
+        // A cache line's worth of rows at a time, so that each line is written whole.
+        for start in (0..half).step_by(16) {
+            let line = |i: usize| &top[(start + i) * stride + column..];
+            if start + 32 <= half {
+                (16..32).for_each(|i| oxsvm_simd::prefetch(&line(i)[..count]));
+            }
+            transpose((16, count), line, lines, |j| j * stride + first + start);
+        }
+        run.check()
+    })?;
+    for_each(cycles, [(top, first), (bottom, first + half)].into_iter(), |(lines, first)| {
+        mirror(lines, stride, first, run)
+    })
+}

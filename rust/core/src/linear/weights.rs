@@ -1,0 +1,89 @@
+//! The weights of coordinate descent, laid out so that one fetch of a row serves many outputs.
+
+use oxsvm_plugin::{Row, RowBuffer};
+use oxsvm_simd::prelude::*;
+use oxsvm_simd::{Aligned, Real, add_scaled, dot, vectorized};
+
+use super::design::Design;
+use crate::data::rows::dense_single;
+
+pub trait Weights {
+    /// Whether there is one output, as a constant that takes the loops over outputs away.
+    const ONE: bool;
+    type Buffer: Default;
+    type Row<'r>: Copy;
+
+    fn zeroed(width: usize, outputs: usize) -> Self;
+    fn row<'r>(design: &'r Design, index: usize, buffer: &'r mut Self::Buffer) -> Self::Row<'r>;
+    /// One output's weights.
+    fn of(&self, output: usize) -> impl Iterator<Item = f64>;
+    /// The squared norm of each output's weights.
+    fn squares(&self, outputs: usize) -> Vec<f64>;
+    /// Starts fetching the weights that a row will meet.
+    fn prefetch(&self, _design: &Design, _index: usize, _buffer: &mut Self::Buffer) {}
+    /// Writes the row's dot product with each output's weights. Those `skipped` may be left.
+    fn dots<S: Simd>(&self, simd: S, row: Self::Row<'_>, skipped: &[bool], out: &mut [f64]);
+    /// Adds the row, times its step, to each output's weights.
+    fn add<S: Simd>(&mut self, simd: S, row: Self::Row<'_>, steps: &[f64]);
+}
+
+/// For dense rows: each output's weights together, so that a shrunk entry costs nothing.
+pub struct ByOutput<T, const ONE: bool> {
+    values: Aligned<T>,
+    width: usize,
+    stride: usize,
+}
+
+impl<T: Real, const ONE: bool> Weights for ByOutput<T, ONE> {
+    const ONE: bool = ONE;
+    type Buffer = (RowBuffer, Vec<T>);
+    type Row<'r> = &'r [T];
+
+    fn zeroed(width: usize, outputs: usize) -> Self {
+        let stride = width.next_multiple_of(16);
+        Self { values: Aligned::zeroed(stride * outputs), width, stride }
+    }
+
+    #[inline(always)]
+    fn row<'r>(design: &'r Design, index: usize, (buffer, own): &'r mut Self::Buffer) -> &'r [T] {
+        if let (Some(values), true) =
+            (dense_single(&design.matrix, design.rows[index] as usize), T::SINGLE)
+        {
+            return bytemuck::cast_slice(values);
+        }
+        let Row { values, .. } = design.row(index, buffer);
+        if !T::SINGLE {
+            return bytemuck::cast_slice(values);
+        }
+        own.resize(values.len(), T::default());
+        own.iter_mut().zip(values).for_each(|(out, &x)| *out = T::of(x));
+        own
+    }
+
+    fn of(&self, output: usize) -> impl Iterator<Item = f64> {
+        self.values[output * self.stride..][..self.width].iter().map(|weight| weight.wide())
+    }
+
+    fn squares(&self, outputs: usize) -> Vec<f64> {
+        let square = |own: Vec<f64>| vectorized!(|simd| dot(simd, &own, &own));
+        (0..outputs).map(|output| square(self.of(output).collect())).collect()
+    }
+
+    #[inline(always)]
+    fn dots<S: Simd>(&self, simd: S, row: &[T], skipped: &[bool], out: &mut [f64]) {
+        for (k, out) in out.iter_mut().enumerate() {
+            if !skipped[k] {
+                *out = dot(simd, row, &self.values[k * self.stride..]).wide();
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add<S: Simd>(&mut self, simd: S, row: &[T], steps: &[f64]) {
+        for (k, &step) in steps.iter().enumerate() {
+            if step != 0.0 {
+                add_scaled(simd, &mut self.values[k * self.stride..], T::of(step), row);
+            }
+        }
+    }
+}
