@@ -80,6 +80,16 @@ def two_classes(load: Loader) -> Loader:
     return load_two
 
 
+def as_labels(load: Loader) -> Loader:
+    """A 0/1 column for each class."""
+
+    def load_labels(folder: Path) -> Data:
+        X, y = load(folder)
+        return X, (y[:, None] == np.unique(y)).astype(np.int8)
+
+    return load_labels
+
+
 def first_columns(load: Loader, count: int) -> Loader:
     """The first columns, standardised, as targets for the rest."""
 

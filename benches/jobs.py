@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from data import (
     Loader,
+    as_labels,
     cell_histograms,
     checkerboard,
     clusters,
@@ -122,7 +124,7 @@ GROUPS: dict[str, dict[str, Job]] = {
         ),
     },
     "search": {
-        "search": Job(SPAM, 3600, "SVCCV", GRID, ("oxsvm_grid", "sklearn_grid")),
+        "search": Job(SPAM, 3600, "SVCCV", GRID, ("oxsvm_grid", "sklearn")),
         "search_plugin": Job(
             CTCF, 1000, "SVCCV", {"Cs": GRID["Cs"]}, ("oxsvm_grid",), ("subsequence", {"k": 2}), 200
         ),
@@ -145,6 +147,24 @@ GROUPS: dict[str, dict[str, Job]] = {
         "wide_dense": wide(clusters(17000, 768), 15000),
         "wide_pixels": wide(two_classes(FASHION), 20000, C=10),
         "wide_text": wide(two_classes(NEWS), 10000, C=10, gamma=1),
+    },
+    "many": {
+        "labels": wide(as_labels(MINILM), 15000),
+        "labels_sparse": wide(table("tmc2007"), 20000),
+        "outputs": wide(first_columns(MINILM, 8), 10000, "SVR"),
+        "probability": wide(two_classes(MINILM), 15000, probability=True),
+        "search_wide": wide(
+            two_classes(MINILM), 10000, "SVCCV", Cs=[0.3, 1, 3, 10], gammas=[0.5, 1, 2]
+        ),
+        "linear_bibtex": Job(table("bibtex"), 4880, "LinearSVC", {"C": 0.1}, ("sklearn",)),
+        "linear_delicious": Job(table("delicious"), 12920, "LinearSVC", {"C": 0.1}, ("sklearn",)),
+        "linear_search": Job(
+            tfidf("newsgroups20", min_df=2),
+            15000,
+            "LinearSVCCV",
+            {"Cs": list(np.logspace(-2, 1, 7))},
+            ("sklearn",),
+        ),
     },
     "generated": {
         "clusters": kernel(clusters(15000, 30), 10000, C=10),

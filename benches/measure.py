@@ -37,7 +37,7 @@ def measure(name: str, library: str, path: str, check: bool) -> dict[str, Any]:
     if not math.isnan(job.gamma_factor):
         job = replace(job, params=job.params | {"gamma": job.gamma_factor * scale_gamma(X)})
     try:
-        model = build(library, job)
+        model = build(library, job, has_columns=y.ndim == 2)
     except ImportError:
         return {"absent": True}
     if model is None:
@@ -53,9 +53,11 @@ def measure(name: str, library: str, path: str, check: bool) -> dict[str, Any]:
         result["predict"] = best_time(lambda: model.predict(X_test))
     check &= library == "oxsvm" or not job.patience or job.estimator.startswith("Linear")
     X = X if job.plugin else X.astype(float)
-    if check and job.estimator.startswith("Linear"):
+    if not check or job.estimator.endswith("CV"):
+        return result
+    if job.estimator.startswith("Linear"):
         result["quality"] = primal_objective(model, job, X, y)
-    elif check and hasattr(model, "dual_coef_") and not job.estimator.endswith("CV"):
+    elif hasattr(model, "dual_coef_"):
         result["quality"] = kkt_gap(model, job, X, y)
     return result
 

@@ -17,6 +17,8 @@ from sklearn import svm
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputRegressor
 from sklearn.preprocessing import normalize
 
 CORES = len(os.sched_getaffinity(0))
@@ -99,6 +101,17 @@ def grid(model: Any, job: Job) -> GridSearchCV:
     return GridSearchCV(model, values, n_jobs=CORES)
 
 
+def wrapped(module: Any, job: Job, has_columns: bool, **extra: Any) -> Any:
+    """The module's estimator, in the wrapper that scikit-learn needs for a search or several outputs."""
+    if (kind := getattr(module, job.estimator.removesuffix("CV"), None)) is None:
+        return None
+    if job.estimator.endswith("CV"):
+        return grid(kind(**extra), job)
+    wrapper = OneVsRestClassifier if job.estimator.endswith("C") else MultiOutputRegressor
+    model = kind(**job.params | extra)
+    return wrapper(model, n_jobs=CORES) if has_columns else model
+
+
 def ours(job: Job, search_outside: bool) -> Any:
     import oxsvm
 
@@ -108,21 +121,18 @@ def ours(job: Job, search_outside: bool) -> Any:
     return getattr(oxsvm, job.estimator)(**job.params, **kernel)
 
 
-def build(library: str, job: Job) -> Any:
+def build(library: str, job: Job, has_columns: bool = False) -> Any:
     name, options = job.plugin or ("", {})
     match library:
         case "oxsvm" | "oxsvm_grid":
             return ours(job, search_outside=library == "oxsvm_grid")
         case "sklearn":
-            return getattr(svm, job.estimator)(**job.params)
-        case "sklearn_grid":
-            return grid(svm.SVC(), job)
+            return wrapped(svm, job, has_columns)
         case "intelex" | "intelex32":
             from sklearnex import svm as intelex
 
             cache = {"cache_size": 4000} if library == "intelex32" else {}
-            estimator = getattr(intelex, job.estimator, None)
-            return estimator and estimator(**job.params | cache)
+            return wrapped(intelex, job, has_columns, **cache)
         case "thundersvm":
             import thundersvm
 

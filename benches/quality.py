@@ -48,13 +48,21 @@ def scale_gamma(X: Any) -> float:
 
 
 def kkt_gap(model: Any, job: Job, X: Any, y: np.ndarray) -> float:
-    """The largest violation of the optimality conditions, over all class pairs."""
+    """The largest violation of the optimality conditions, over all class pairs or a few outputs."""
     gamma = job.params.get("gamma")
     if gamma is None and not job.plugin:
         gamma = scale_gamma(X)
     coef = np.zeros((model.dual_coef_.shape[0], len(y)))
     coef[:, model.support_] = dense(model.dual_coef_)
     C = job.params.get("C", 1.0)
+    if y.ndim == 2:
+        gaps = []
+        for beta, target in zip(coef[:3], y.T[:3].astype(float), strict=True):
+            box = -C, C, getattr(model, "epsilon", 0)
+            if job.estimator == "SVC":
+                box, target = (C * (target - 1), C * target, 0), 2 * target - 1
+            gaps.append(box_gap(target - expansion(model, job, X, beta, gamma), beta, *box))
+        return max(gaps)
     if not job.estimator.endswith("SVC"):
         beta = coef[0]
         fitted = expansion(model, job, X, beta, gamma)
@@ -82,7 +90,12 @@ def kkt_gap(model: Any, job: Job, X: Any, y: np.ndarray) -> float:
 
 def primal_objective(model: Any, job: Job, X: Any, y: np.ndarray) -> float:
     """The objective of a linear model, summed over its classes."""
+    if hasattr(model, "estimators_"):
+        parts = zip(model.estimators_, y.T, strict=True)
+        return sum(primal_objective(part, job, X, own) for part, own in parts if own.any())
     w, b = model.weights() if hasattr(model, "weights") else (model.coef_, model.intercept_)
+    if y.ndim == 2:
+        w, b, y = (values[y.any(axis=0)] for values in (w, b, y.T))
     w, b, C = np.atleast_2d(w), np.atleast_1d(b), job.params.get("C", 1.0)
     scores = X @ w.T + b
     penalised = np.c_[w, b / getattr(model, "intercept_scaling", 1.0)]
@@ -90,7 +103,7 @@ def primal_objective(model: Any, job: Job, X: Any, y: np.ndarray) -> float:
     penalty = abs(penalised).sum() if l1 else (penalised**2).sum() / 2
     if job.estimator == "LinearSVR":
         return float(penalty + C * (abs(y - scores[:, 0]) ** (1 + ("loss" in job.params))).sum())
-    member = y[:, None] == np.unique(y)[-len(w) :]
+    member = y.T > 0 if y.ndim == 2 else y[:, None] == np.unique(y)[-len(w) :]
     if "multi_class" in job.params:
         return float(penalty + C * ((scores + ~member).max(axis=1) - scores[member]).sum())
     hinge = (1 - np.where(member, scores, -scores)).clip(min=0)

@@ -13,8 +13,8 @@ from jobs import Job
 from sklearn.preprocessing import minmax_scale, scale
 
 # Columns in mixed units, which nobody would fit as they are.
-RAW = "letter spam covtype_15k cod_rna office_caltech_surf".split()
-REGRESSIONS = "california_housing cpu_act abalone".split()
+RAW = ["letter", "spam", "covtype_15k", "cod_rna", "office_caltech_surf"]
+REGRESSIONS = ["california_housing", "cpu_act", "abalone"]
 SOURCES: dict[str, Loader] = {
     **{name: table(name) for name in [*RAW, "a9a", "phishing", "dna", "newsgroups20_minilm"]},
     **{name: regression(name) for name in REGRESSIONS},

@@ -63,7 +63,9 @@ def run_job(name: str, folder: Path, only: str | None, fast: bool) -> Results | 
         command = [sys.executable, HERE / "measure.py", name, measured, prepared]
         command += ["--fast"] * fast
         run = subprocess.run(command, stdout=subprocess.PIPE, env=ENVIRONMENT | level)
-        results[library] = {"fit": job.patience} if run.returncode == -signal.SIGALRM else {"failed": True}
+        results[library] = (
+            {"fit": job.patience} if run.returncode == -signal.SIGALRM else {"failed": True}
+        )
         if run.returncode == 0:
             results[library] = json.loads(run.stdout.splitlines()[-1])
     stored.write_text(json.dumps(results))
@@ -125,8 +127,10 @@ def report(group: str, jobs: dict[str, Results]) -> None:
     for what, own in product(("fit", "predict"), ("oxsvm", HELD)):
         if ratios := [r for name in jobs if (r := counted(name, jobs[name], what, own))]:
             label = what + " (AVX2 only)" * (own == HELD)
-            tenth = f", lowest tenth {quantiles(ratios, n=10, method='inclusive')[0]:.1f}x" if len(ratios) > 20 else ""
-            print(f"{label}: geometric mean {geometric_mean(ratios):.1f}x{tenth}, worst {min(ratios):.2f}x")
+            figures = f"geometric mean {geometric_mean(ratios):.1f}x, worst {min(ratios):.2f}x"
+            if len(ratios) > 20:
+                figures += f", lowest tenth {quantiles(ratios, n=10, method='inclusive')[0]:.1f}x"
+            print(f"{label}: {figures}")
     for name, job in jobs.items():
         if all("fit" in job.get(library, {}) for library in ("oxsvm", "oxsvm_grid")):
             ratio = job["oxsvm_grid"]["fit"] / job["oxsvm"]["fit"]

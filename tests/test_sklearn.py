@@ -33,6 +33,8 @@ CHECKED = [
     *(kind(tol=1e-10) for kind in ESTIMATORS),
     SVC(kernel="linear", tol=1e-10),
     Landmarks(n_components=10),
+    oxsvm.LinearSVCCV(Cs=[1.0], cv=2, tol=1e-10),
+    oxsvm.LinearSVRCV(Cs=[1.0], epsilons=[0.1], cv=2, tol=1e-10),
     SVCCV(Cs=[1.0], gammas=["scale"], cv=2, tol=1e-10),
     SVRCV(Cs=[1.0], gammas=["scale"], epsilons=[0.1], cv=2, tol=1e-10),
 ]

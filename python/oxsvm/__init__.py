@@ -15,7 +15,7 @@ from ._kernels.registry import PluginError, available_kernels, register_kernel
 from ._native import __version__, simd_level
 
 if TYPE_CHECKING:
-    from ._search.estimators import SVCCV, SVRCV
+    from ._search.estimators import SVCCV, SVRCV, LinearSVCCV, LinearSVRCV
 
 __all__ = [
     "SVC",
@@ -25,7 +25,9 @@ __all__ = [
     "Kernel",
     "Landmarks",
     "LinearSVC",
+    "LinearSVCCV",
     "LinearSVR",
+    "LinearSVRCV",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
@@ -51,7 +53,7 @@ def __dir__() -> list[str]:
 
 def __getattr__(name: str) -> Any:
     """Imports the leaf modules, and their optional dependencies, on first use."""
-    if name in ("SVCCV", "SVRCV"):
+    if name in ("SVCCV", "SVRCV", "LinearSVCCV", "LinearSVRCV"):
         return getattr(importlib.import_module("._search.estimators", __name__), name)
     if name not in _MODULES:
         raise AttributeError(f"module 'oxsvm' has no attribute {name!r}")

@@ -1,9 +1,8 @@
 from collections.abc import Sequence
 from types import ModuleType
-from typing import Any, final
+from typing import Any, Self, final
 
 from numpy.typing import NDArray
-from typing_extensions import Self
 
 from ._boundary.records import (
     Coefficients,
@@ -11,6 +10,7 @@ from ._boundary.records import (
     Formulation,
     LinearOptions,
     LinearProblem,
+    LinearState,
     NativeGram,
     NativeMatrix,
     Options,
@@ -34,9 +34,12 @@ __all__ = [
     "bundled",
     "decide",
     "fill",
+    "fill_square",
     "fit",
     "fit_linear",
+    "fit_sigmoid",
     "is_canonical",
+    "is_expensive",
     "linear_scores",
     "pooled_moments",
     "simd_level",
@@ -112,13 +115,16 @@ def fit(
     control: Control,
 ) -> list[list[dict[str, Any]]]: ...
 def decide(scores: Floats, output: Output, out: Floats) -> None: ...
+def fill_square(gram: NativeGram, out: Floats, control: Control) -> None: ...
+def is_expensive(gram: NativeGram) -> bool: ...
+def fit_sigmoid(scores: Floats, signs: Floats, weights: Floats) -> tuple[float, float]: ...
 def fit_linear(
     matrix: NativeMatrix,
-    problem: LinearProblem,
+    problems: Sequence[LinearProblem],
+    states: Sequence[LinearState],
     options: LinearOptions,
-    out: Floats,
     control: Control,
-) -> tuple[int, float, Stop]: ...
+) -> list[tuple[int, float, Stop]]: ...
 def linear_scores(
     matrix: NativeMatrix,
     weights: Floats,

@@ -3,7 +3,7 @@
 import sys
 from functools import partial
 from types import ModuleType, SimpleNamespace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,9 @@ from . import _native
 
 # Raise this, and add a step to `upgrade`, when the stored attributes change.
 FORMAT_VERSION = 2
-_Class = TypeVar("_Class", bound=type)
 
 
-def public(cls: _Class) -> _Class:
+def public[Class: type](cls: Class) -> Class:
     """Has pickles name the class as `oxsvm.<name>`, so that its file may move."""
     cls.__module__ = "oxsvm"
     return cls

@@ -26,7 +26,7 @@ class Budget(NamedTuple):
     """By `time.monotonic`."""
 
     @classmethod
-    def starting_now(cls, n_jobs: int | None, seconds: float | None) -> "Budget":
+    def starting_now(cls, n_jobs: int | None, seconds: float | None) -> Budget:
         return cls(n_jobs, None if seconds is None else time.monotonic() + seconds)
 
     def seconds_left(self) -> float | None:

@@ -60,5 +60,5 @@ def _cgroup_limits(root: Path) -> Iterator[int]:
         for folder in group, *group.parents:
             try:
                 yield int((root / "sys/fs/cgroup" / controllers / folder / file).read_text())
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 continue  # The group is not visible from here, or its limit is "max".

@@ -1,14 +1,14 @@
 """What the core takes and gives. It reads each field by its name."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .types import Floats, Numbers, Report
 
-Stop: TypeAlias = Literal["converged", "stalled", "max_iter", "max_time"]
+type Stop = Literal["converged", "stalled", "max_iter", "max_time"]
 
 
 class Control(NamedTuple):
@@ -29,7 +29,7 @@ class Csr(NamedTuple):
     shape: tuple[int, int]
 
 
-NativeMatrix: TypeAlias = NDArray[Any] | Csr
+type NativeMatrix = NDArray[Any] | Csr
 
 
 class Strings(NamedTuple):
@@ -56,7 +56,7 @@ class Combined(NamedTuple):
     second: Any
 
 
-NativeGram: TypeAlias = Any
+type NativeGram = Any
 """A kernel with its samples: `Standard`, `Combined`, a constant, a function of two arrays of sample
 numbers, or what a plugin prepared."""
 
@@ -90,16 +90,39 @@ class Calibration(NamedTuple):
     seed: int
 
 
+class Indicator(NamedTuple):
+    """A 0/1 column for each output."""
+
+    starts: NDArray[np.uintp]
+    rows: Numbers
+    """Those that are 1, for each output in turn."""
+    factors: Floats
+    """By output: the factor on the weight of a row that is 0, and of one that is 1."""
+
+    def signs(self, output: int, count: int) -> Floats:
+        signs = np.full(count, -1.0)
+        signs[self.rows[self.starts[output] : self.starts[output + 1]]] = 1
+        return signs
+
+
 class TrainingSet(NamedTuple):
     classes: list[Numbers]
     """The rows of positive weight, by class."""
     weights: Floats
+    outputs: int = 1
     targets: Floats = np.empty(0)
+    """For all outputs, or for each in turn."""
+    quantiles: Floats = np.empty(0)
+    labels: Indicator | None = None
     factors: Floats = np.empty(0)
     """By class: the factor that `weights` includes."""
     held_out: Numbers = np.empty(0, dtype=np.uint32)
     start: Coefficients | None = None
     calibration: Calibration | None = None
+
+    @property
+    def problems(self) -> int:
+        return max(len(self.classes) * (len(self.classes) - 1) // 2, self.outputs)
 
 
 class Options(NamedTuple):
@@ -146,9 +169,8 @@ class Output(NamedTuple):
     accuracy: Literal["exact", "absolute", "relative", "signs"] = "exact"
     """What must hold of the scores: all digits, four decimals, four digits, or their signs."""
 
-    def allocate(self, rows: int) -> Floats:
-        widths = {"pairs": max(self.classes * (self.classes - 1) // 2, 1), "winner": 1}
-        return np.empty((rows, widths.get(self.name, self.classes)))
+    def allocate(self, rows: int, scores: int) -> Floats:
+        return np.empty((rows, {"pairs": scores, "winner": 1}.get(self.name, self.classes)))
 
 
 class LinearProblem(NamedTuple):
@@ -156,10 +178,21 @@ class LinearProblem(NamedTuple):
     squared: bool
     rows: Numbers
     costs: Floats
+    outputs: int
+    indicator: Indicator | None = None
     labels: Numbers = np.empty(0, dtype=np.uint32)
-    outputs: int = 1
     targets: Floats = np.empty(0)
+    """Those of each output in turn."""
     epsilon: float = 0.0
+
+
+class LinearState(NamedTuple):
+    """Where a fit starts, and then where it ended. All zeros is a cold start."""
+
+    weights: Floats
+    """A row for each column of X, and then one of intercepts."""
+    duals: Floats
+    """A row for each output, or none if they are not kept."""
 
 
 class LinearOptions(NamedTuple):

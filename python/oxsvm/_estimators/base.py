@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
@@ -12,16 +12,21 @@ from .. import _storage
 from .._kernels import registry as _registry
 from .._validation.parameters import SHARED, Rule
 
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 # What one fit may set and the next not. Each fit replaces all that the others set.
-_OPTIONAL = ("n_features_in_", "feature_names_in_", "cluster_report_", "_tie_order")
+_OPTIONAL = (
+    "n_features_in_",
+    "feature_names_in_",
+    "cluster_report_",
+    "_tie_order",
+    "_output_dtype",
+)
 
 
-def fit_method(fit: _Method) -> _Method:
+def fit_method[Method: Callable[..., Any]](fit: Method) -> Method:
     """Checks the parameters first, and leaves the estimator as it was if `fit` does not finish."""
 
     @functools.wraps(fit)
-    def guarded(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+    def guarded(self: Estimator, *args: Any, **kwargs: Any) -> Any:
         self._check_parameters()
         before = vars(self).copy()
         for name in _OPTIONAL:
@@ -32,13 +37,16 @@ def fit_method(fit: _Method) -> _Method:
             self.__dict__ = before
             raise
 
-    return cast(_Method, guarded)
+    return cast(Method, guarded)
 
 
 class Estimator(BaseEstimator):
     _rules: ClassVar[dict[str, Rule]] = {}
     # The attribute that a finished fit has set.
     _fitted_by: ClassVar[str] = "intercept_"
+
+    # Set if predictions have a column for each output.
+    _output_dtype: str | None = None
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keeps `__init__`'s `locals()` as attributes, untouched."""
@@ -49,8 +57,13 @@ class Estimator(BaseEstimator):
     def _all_rules(cls) -> dict[str, Rule]:
         """A user's subclass may add parameters, or fix some of ours."""
         rules = SHARED | cls._rules
+        return {name: rules[name] for name in cls._defaults() if name in rules}
+
+    @classmethod
+    @functools.cache
+    def _defaults(cls) -> dict[str, Any]:
         ours = next(base for base in cls.__mro__ if base.__module__ == "oxsvm")
-        return {name: rules[name] for name in inspect.signature(ours).parameters if name in rules}
+        return {name: p.default for name, p in inspect.signature(ours).parameters.items()}
 
     def _check_parameters(self) -> None:
         for name, rule in self._all_rules().items():
@@ -83,4 +96,5 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = _storage.upgrade(state)
         _registry.receive(state.pop("_oxsvm_kernels", {}))
-        self.__dict__.update(state)
+        # A parameter that is newer than the model has its default.
+        self.__dict__.update(self._defaults() | state)

@@ -6,51 +6,43 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils import check_random_state
-from sklearn.utils.metaestimators import available_if
+from sklearn.exceptions import ConvergenceWarning
 
 from .._boundary.records import Calibration, Fitted, Formulation, Output, Split, TrainingSet
 from .._boundary.types import Floats, Numbers
 from .._kernels.objects import BaseKernel
 from .._storage import public
+from .._validation import outputs as _outputs
 from .._validation import targets as _targets
 from .docs import KERNEL_ATTRIBUTES, document
 from .kernel_svm import KernelSVM
+from .probability import Probabilities, wants_probability, with_label_tags
 from .report import scale_advice, warn
 
 # The pairs of this many classes already take gigabytes.
 _MOST_CLASSES = 4096
 _ATTRIBUTES = {
-    "classes_": ("ndarray", "The sorted labels of the classes that had weight."),
+    "classes_": ("ndarray", "The sorted classes that had weight, or the numbers of y's columns."),
     "class_weight_": ("ndarray", "Each class's factor."),
     **KERNEL_ATTRIBUTES,
     "probA_, probB_": ("ndarray", "Each pair's Platt parameters. Empty without `probability`."),
 }
 
 
-def wants_probability(estimator: Any) -> bool:
-    """scikit-learn's default is a string, which means no."""
-    return bool(estimator.probability) and not isinstance(estimator.probability, str)
-
-
-def has_probability(estimator: Any) -> bool:
-    if not wants_probability(estimator):
-        raise AttributeError("predict_proba is not available when probability=False")
-    return True
-
-
-class KernelClassifier(ClassifierMixin, KernelSVM):
-    probability: bool
+class KernelClassifier(Probabilities, ClassifierMixin, KernelSVM):
     class_weight: Any
     decision_function_shape: str
     break_ties: bool
-    random_state: Any
 
-    def _encode_targets(self, y: Any, rows: int) -> _targets.Labels:
+    def _encode_targets(self, y: Any, rows: int) -> Any:
         return _targets.encode_labels(y, rows, type(self).__name__)
 
-    def _training_set(self, targets: _targets.Labels, weights: Floats) -> TrainingSet:
+    def _training_set(self, targets: Any, weights: Floats) -> TrainingSet:
+        if isinstance(targets, _outputs.LabelMatrix):
+            labels = _outputs.indicator(targets, weights, self.class_weight)
+            self.classes_, self.class_weight_ = np.arange(len(labels.factors)), labels.factors
+            self._output_dtype, rows = targets.dtype, np.flatnonzero(weights).astype(np.uint32)
+            return TrainingSet([rows], weights, len(labels.factors), labels=labels)
         classes = _targets.weigh_classes(targets, weights, self.class_weight)
         if len(classes.labels) > _MOST_CLASSES:
             raise ValueError(
@@ -65,11 +57,15 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         _targets.require_two_classes(len(classes.labels))
 
     def _calibration(self, splits: Sequence[Split]) -> Calibration | None:
-        if not wants_probability(self):
-            return None
-        return Calibration(splits, int(check_random_state(self.random_state).randint(2**31 - 1)))
+        return Calibration(splits, self._seed()) if wants_probability(self) else None
 
     def _errors(self, samples: Any, training: TrainingSet, rows: Numbers) -> tuple[Any, Any]:
+        if (labels := training.labels) is not None:
+            count = len(training.weights)
+            signs = np.transpose([labels.signs(k, count)[rows] for k in range(training.outputs)])
+            usual = np.sign(training.weights[rows] @ signs)
+            found = np.sign(self._model().scores(samples, self.n_jobs))
+            return (found != signs).mean(axis=1), (usual != signs).mean(axis=1)
         codes = np.empty(len(training.weights), dtype=np.intp)
         for code, members in enumerate(training.classes):
             codes[members] = code
@@ -94,17 +90,22 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         -------
         ndarray
             For two classes, shape (n_samples,), positive for `classes_[1]`. For more, a column for
-            each class ("ovr"), or for each pair, positive for its earlier class ("ovo").
+            each class ("ovr"), or for each pair, positive for its earlier class ("ovo"). For
+            several labels, a column for each.
         """
         self._check_fitted()
+        if self._output_dtype:
+            return self._evaluate(X, accuracy="absolute")
         if len(self.classes_) == 2:
             return self._evaluate(X, accuracy="absolute")[:, 0]
         name = "votes" if self.decision_function_shape == "ovr" else "pairs"
         return self._evaluate(X, name, accuracy="absolute")
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The class of each sample, by the votes of the class pairs."""
+        """The class of each sample, by the pairs' votes, or its 0 or 1 for each label."""
         self._check_fitted()
+        if self._output_dtype:
+            return (self._evaluate(X, accuracy="signs") >= 0).astype(self._output_dtype)
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         winners: NDArray[Any]
@@ -118,30 +119,22 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
             winners = self._evaluate(X, "winner", ranks=ranks, accuracy="signs")[:, 0]
         return self.classes_[winners.astype(np.intp)]
 
-    @available_if(has_probability)
-    def predict_proba(self, X: Any) -> Floats:
-        """Each sample's probability of each of `classes_`. Needs `probability=True`."""
-        self._check_fitted()
-        if len(self.probA_) == 0:
-            raise NotFittedError(
-                "predict_proba is not available when fitted with probability=False"
-            )
+    def _probabilities(self, X: Any) -> Floats:
+        if self._output_dtype:
+            return self._sigmoids(self._evaluate(X))
         # The parameters are LIBSVM's, whose score for two classes is the negative of ours.
         slopes = -self.probA_ if len(self.classes_) == 2 else self.probA_
         sigmoids = np.column_stack([slopes, self.probB_]).astype(np.float64).ravel()
         return self._evaluate(X, "probabilities", sigmoids=sigmoids)
 
-    @available_if(has_probability)
-    def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of `predict_proba`."""
-        logarithms: Floats = np.log(self.predict_proba(X))
-        return logarithms
-
 
 @public
 @document(_ATTRIBUTES, C=("float", "The cost of margin violations. `np.inf` is a hard margin."))
 class SVC(KernelClassifier):
-    """C-support vector classification. Several classes are fitted one against one."""
+    """C-support vector classification. Several classes are fitted one against one.
+
+    A `y` with a 0/1 column for each label gives a model for each, on shared support vectors.
+    """
 
     C: float
     loss: str
@@ -173,6 +166,12 @@ class SVC(KernelClassifier):
 
     def _formulation(self) -> Formulation:
         return Formulation(self.loss, c=self.C)
+
+    def _encode_targets(self, y: Any, rows: int) -> Any:
+        return _outputs.class_targets(y, rows, type(self).__name__)
+
+    def __sklearn_tags__(self) -> Any:
+        return with_label_tags(super().__sklearn_tags__())
 
 
 @public

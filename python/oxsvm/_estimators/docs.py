@@ -3,15 +3,17 @@
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable
-from typing import TypeVar
-
-_Class = TypeVar("_Class", bound=type)
 
 # Each entry is a type, then a description.
 PARAMETERS = {
     "C": ("float", "The cost of errors. Higher fits the training data more closely."),
     "nu": ("float", "In (0, 1]: at most this share are errors, and at least it support vectors."),
     "epsilon": ("float", "Errors up to this size cost nothing."),
+    "quantile": (
+        "float or list",
+        "Targets above the prediction cost 2 * quantile, and those below 2 * (1 - quantile). With "
+        "`epsilon=0`, that predicts this quantile. A list gives a column for each.",
+    ),
     "kernel": (
         "str, Kernel or callable",
         "A name from `available_kernels()`, a `Kernel`, or a block function `f(A, B)`.",
@@ -33,8 +35,9 @@ PARAMETERS = {
         "of the memory that the process may use.",
     ),
     "class_weight": (
-        'dict, "balanced" or None',
-        'A factor on the weights of each class. "balanced" gives all the same total weight.',
+        'dict, list of dicts, "balanced" or None',
+        'A factor on the weights of each class. "balanced" gives all the same total weight. '
+        "Several labels are weighted one by one, and a list has a dict for each.",
     ),
     "verbose": ("bool or int", "Show a progress bar with the gap."),
     "max_iter": ("int", "The most SMO iterations for each pair of classes, or -1 for no limit."),
@@ -58,8 +61,8 @@ KERNEL_ATTRIBUTES = {
     "support_": ("ndarray", "The support vectors' rows in X, grouped by class."),
     "support_vectors_": ("ndarray, CSR or samples", 'A copy of them. Empty for "precomputed".'),
     "n_support_": ("ndarray", "How many each class has."),
-    "dual_coef_": ("ndarray or CSR", "Their coefficients, in scikit-learn's layout."),
-    "intercept_": ("ndarray", "Each class pair's constant term."),
+    "dual_coef_": ("ndarray or CSR", "Their coefficients: in scikit-learn's layout, or by output."),
+    "intercept_": ("ndarray", "The constant term of each class pair or output."),
     "coef_": ("ndarray or CSR", "Each pair's weights, for the linear kernel."),
     "kernel_": ("Kernel", "The kernel used, with its gamma filled in."),
     "gamma_": ("float or None", "The gamma used, if the kernel has one."),
@@ -69,13 +72,15 @@ KERNEL_ATTRIBUTES = {
     "fit_status_": ("int", "0 if the fit converged, else 1."),
     "shape_fit_": ("tuple", "The shape of X."),
 }
-Entries = dict[str, tuple[str, str]]
+type Entries = dict[str, tuple[str, str]]
 
 
-def document(attributes: Entries, **overrides: tuple[str, str]) -> Callable[[_Class], _Class]:
+def document[Class: type](
+    attributes: Entries, **overrides: tuple[str, str]
+) -> Callable[[Class], Class]:
     """Appends numpydoc sections for the class's parameters and these `attributes`."""
 
-    def decorate(cls: _Class) -> _Class:
+    def decorate(cls: Class) -> Class:
         known = PARAMETERS | overrides
         parameters = (
             (name, f"{known[name][0]}{_default(parameter)}", known[name][1])

@@ -1,7 +1,8 @@
 """What the five kernel estimators share: the way from `fit` to the core, and back."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,6 +20,7 @@ from .._boundary.records import (
     Options,
     Output,
     Split,
+    Standard,
     TrainingSet,
 )
 from .._boundary.types import Floats, Numbers
@@ -28,6 +30,7 @@ from .._kernels.resolve import LocalData, first_gamma, resolve
 from .._model.packed import Model, all_weights, coefficients_of, decide
 from .._model.pairs import sign
 from .._validation import matrix as _matrix
+from .._validation import outputs as _outputs
 from .._validation import samples as _samples
 from .._validation import targets as _targets
 from .._validation.parameters import SHARED
@@ -35,12 +38,11 @@ from .base import Estimator, fit_method
 from .kernel_parameter import gamma_of, kernel_of
 from .report import progress, stall_advice, warn_unless_converged
 
-_Self = TypeVar("_Self", bound="KernelSVM")
 # A linear kernel keeps every pair's weights if they are no more than this many, or than this many
-# for each stored entry of X. On sparse rows a few classes cannot have many.
+# for each stored entry of X. On sparse rows a few pairs cannot have many.
 _FEW_WEIGHTS = 1 << 20
 _WEIGHTS_PER_ENTRY = 2
-_FEW_SPARSE_CLASSES = 32
+_FEW_SPARSE_PAIRS = 500
 # A stalled fit is compared with a constant on this many rows, if its gap is above this share of the
 # constant's error. With less it is near an optimum, which may itself be a constant.
 _ROWS_TO_JUDGE = 4000
@@ -54,6 +56,8 @@ class KnownScores(NamedTuple):
 
     X: Any
     scores: Floats
+    samples: Any
+    """Those that the model was fitted on."""
 
 
 class KernelSVM(Estimator):
@@ -75,11 +79,13 @@ class KernelSVM(Estimator):
         raise NotImplementedError
 
     def _encode_targets(self, y: Any, rows: int) -> Any:
-        return _targets.regression_targets(y, rows, type(self).__name__)
+        return _outputs.number_targets(y, rows, type(self).__name__)
 
     def _training_set(self, targets: Any, weights: Floats) -> TrainingSet:
         """Also sets the fitted attributes that describe the targets."""
-        return TrainingSet([np.flatnonzero(weights).astype(np.uint32)], weights, targets)
+        self._output_dtype = "float64" if targets.ndim == 2 else None
+        rows = np.flatnonzero(weights).astype(np.uint32)
+        return TrainingSet([rows], weights, targets[0].size, targets.ravel("F"))
 
     def _calibration(self, splits: Sequence[Split]) -> Calibration | None:
         return None
@@ -89,14 +95,16 @@ class KernelSVM(Estimator):
         return None
 
     @fit_method
-    def fit(self: _Self, X: Any, y: Any, sample_weight: Any = None) -> _Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model.
 
         Parameters
         ----------
         X : array-like, sparse matrix or sequence of samples
             Of the kind that the kernel takes. For `kernel="precomputed"`, the square Gram matrix.
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            `SVC` takes a 0/1 column for each label, dense or sparse, and the regressors a column
+            for each output. Each is fitted as it would be alone.
         sample_weight : array-like of shape (n_samples,), optional
             A weight of k is the row repeated k times. A row of zero or negative weight is left out.
 
@@ -107,25 +115,36 @@ class KernelSVM(Estimator):
         return self._fit(X, y, sample_weight)
 
     def _fit(
-        self: _Self, X: Any, y: Any, weights: Any, splits: Sequence[Split] = (), quiet: bool = False
-    ) -> _Self:
-        """`splits` are for the probabilities. If `quiet`, a fit that falls short says nothing."""
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        splits: Sequence[Split] = (),
+        *,
+        quiet: bool = False,
+        values: Floats | None = None,
+    ) -> Self:
+        """`splits` are for the probabilities, and `values` is the Gram matrix if that is known.
+
+        If `quiet`, a fit that falls short says nothing.
+        """
         budget, previous = Budget.starting_now(self.n_jobs, self.max_time), vars(self).copy()
         kernel = kernel_of(self)
         samples = self._validate_training_samples(X, kernel)
         weights = _targets.sample_weights(weights, _samples.count(samples))
         training = self._training_set(self._encode_targets(y, len(weights)), weights)
         training = training._replace(
-            start=self._start_from(previous), calibration=self._calibration(splits)
+            start=self._start_from(previous, training), calibration=self._calibration(splits)
         )
         kernel = resolve(kernel, gamma_of(self, kernel), LocalData(samples, weights, self.n_jobs))
-        try:
-            gram = Gram(kernel, samples, budget).probed().own(centred=self._sums_to_zero)
-        except _native.OutOfTime:
-            gram = 0.0  # The core is out of time too, and asks for no values.
+        gram = (
+            Standard("precomputed", values)
+            if values is not None
+            else bind(kernel, samples, budget, centred=self._sums_to_zero)
+        )
         is_linear = getattr(kernel, "name", None) == "linear"
         options = self._options(
-            len(weights), all_weights=is_linear and has_few_weights(samples, len(training.classes))
+            len(weights), all_weights=is_linear and has_few_weights(samples, training.problems)
         )
         with progress(self) as report:
             control = budget.logged_control(report(0))
@@ -145,12 +164,14 @@ class KernelSVM(Estimator):
         budget = cache_bytes(self.cache_size, samples)
         return Options(self.tol, bool(self.shrinking), most, budget, convex, all_weights)
 
-    def _start_from(self, previous: dict[str, Any]) -> Coefficients | None:
+    def _start_from(self, previous: dict[str, Any], training: TrainingSet) -> Coefficients | None:
         """The last solution, if it is wanted and has the same classes."""
         if not (self.warm_start and "intercept_" in previous):
             return None
         same = np.array_equal(previous.get("classes_", ()), getattr(self, "classes_", ()))
         if not same or (start := coefficients_of(previous)) is None:
+            return None
+        if (len(start.counts), len(start.intercepts)) != (len(training.classes), training.problems):
             return None
         factor = sign(len(start.counts))
         return start._replace(values=factor * start.values, intercepts=factor * start.intercepts)
@@ -162,13 +183,14 @@ class KernelSVM(Estimator):
         self.kernel_, self.gamma_ = kernel, first_gamma(kernel)
         self.support_ = fitted.support.astype(np.int32)
         self.n_support_ = fitted.counts.astype(np.int32)
-        self.support_vectors_ = np.empty((0, 0))
-        if not self._is_precomputed():
-            self.support_vectors_ = keep(kernel, samples, self.support_)
+        if self._known is None:
+            self.support_vectors_ = self._support_among(samples)
         self.shape_fit_ = tuple(getattr(samples, "shape", None) or (len(samples),))
         self._sparse = kernel.kind == "vectors" and sp.issparse(samples)
 
-        coefficients = fitted.coefficients.reshape(max(classes - 1, 1), len(self.support_))
+        coefficients = fitted.coefficients.reshape(
+            classes - 1 or len(fitted.intercepts), len(self.support_)
+        )
         if classes == 2:
             coefficients *= sign(classes)
         self.dual_coef_ = _explicit_csr(coefficients) if self._sparse else coefficients
@@ -187,7 +209,23 @@ class KernelSVM(Estimator):
         self.margin_, self.kkt_gap_ = fitted.margins, fitted.gap
         self.fit_status_ = int(fitted.stop != "converged")
         updates = np.minimum(fitted.updates, 2**31 - 1).astype(np.int32)
-        self.n_iter_ = updates if classes > 1 else int(updates[0])
+        self.n_iter_ = updates if classes > 1 or self._output_dtype else int(updates[0])
+
+    def _support_among(self, samples: Any) -> Any:
+        return (
+            np.empty((0, 0))
+            if self._is_precomputed()
+            else keep(self.kernel_, samples, self.support_)
+        )
+
+    @cached_property
+    def support_vectors_(self) -> Any:
+        # A search's models are seldom asked for more than their known scores.
+        if self._known is None:
+            raise AttributeError(
+                f"{type(self).__name__!r} object has no attribute 'support_vectors_'"
+            )
+        return self._support_among(self._known.samples)
 
     def _judge(self, fitted: Fitted, samples: Any, training: TrainingSet) -> None:
         """Warns of a fit that fell short, and refuses one that stalled with nothing learnt."""
@@ -265,6 +303,13 @@ class KernelSVM(Estimator):
         return tags
 
 
+def bind(kernel: BaseKernel, samples: Any, budget: Budget, *, centred: bool) -> NativeGram:
+    try:
+        return Gram(kernel, samples, budget).probed().own(centred=centred)
+    except _native.OutOfTime:
+        return 0.0  # The core is out of time too, and asks for no values.
+
+
 def solve(
     gram: NativeGram,
     sets: list[TrainingSet],
@@ -277,10 +322,9 @@ def solve(
     return [[Fitted(**fields) for fields in models] for models in found]
 
 
-def has_few_weights(X: Any, classes: int) -> bool:
-    weights = classes * (classes - 1) // 2 * X.shape[1]
-    is_small = weights <= max(_FEW_WEIGHTS, _WEIGHTS_PER_ENTRY * X.size)
-    return bool(is_small or (sp.issparse(X) and classes <= _FEW_SPARSE_CLASSES))
+def has_few_weights(X: Any, pairs: int) -> bool:
+    is_small = pairs * X.shape[1] <= max(_FEW_WEIGHTS, _WEIGHTS_PER_ENTRY * X.size)
+    return bool(is_small or (sp.issparse(X) and pairs <= _FEW_SPARSE_PAIRS))
 
 
 def _explicit_csr(values: Floats) -> Any:

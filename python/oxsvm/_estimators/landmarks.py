@@ -62,7 +62,7 @@ class Landmarks(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self._store(locals())
 
     @fit_method
-    def fit(self, X: Any, y: Any = None) -> "Landmarks":
+    def fit(self, X: Any, y: Any = None) -> Landmarks:
         """Choose the landmarks among `X`. `y` is ignored."""
         kernel = kernel_of(self)
         if not kernel.is_psd or any(leaf.name == "precomputed" for leaf in kernel.leaves()):

@@ -51,7 +51,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):
         super()._adopt(fitted, kernel, samples)
         self.offset_ = -self.intercept_
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "OneClassSVM":
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> OneClassSVM:
         """Fit the boundary around `X`. `y` is ignored, and the rest is as for `SVC.fit`."""
         return super().fit(X, y, sample_weight)
 

@@ -17,14 +17,22 @@ class KernelRegressor(RegressorMixin, KernelSVM):
     C: float
 
     def _errors(self, samples: Any, training: TrainingSet, rows: Numbers) -> tuple[Any, Any]:
-        y, order = training.targets[rows], np.argsort(training.targets[rows])
-        totals = np.cumsum(training.weights[rows][order])
-        median = y[order[np.searchsorted(totals, totals[-1] / 2)]]
-        return abs(y - self._model().scores(samples, self.n_jobs)[:, 0]), abs(y - median)
+        y, weights = (
+            training.targets.reshape(-1, len(training.weights)).T[rows],
+            training.weights[rows],
+        )
+        medians = np.quantile(y, 0.5, axis=0, weights=weights, method="inverted_cdf")
+        return abs(y - self._model().scores(samples, self.n_jobs)).mean(1), abs(y - medians).mean(1)
 
     def predict(self, X: Any) -> Floats:
-        """The predicted target of each sample."""
-        return self._evaluate(X, accuracy="relative")[:, 0]
+        """The predicted target of each sample, with a column for each output or quantile."""
+        predictions = self._evaluate(X, accuracy="relative")
+        return predictions if self._output_dtype else predictions[:, 0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
 
 @public
@@ -33,6 +41,7 @@ class SVR(KernelRegressor):
     """Support vector regression, which ignores errors of up to `epsilon`."""
 
     epsilon: float
+    quantile: Any
 
     def __init__(
         self,
@@ -44,6 +53,7 @@ class SVR(KernelRegressor):
         tol: float = 1e-3,
         C: float = 1.0,
         epsilon: float = 0.1,
+        quantile: Any = 0.5,
         shrinking: bool = True,
         cache_size: float | str = "auto",
         verbose: bool | int = False,
@@ -53,6 +63,20 @@ class SVR(KernelRegressor):
         n_jobs: int | None = None,
     ) -> None:
         self._store(locals())
+
+    def _training_set(self, targets: Floats, weights: Floats) -> TrainingSet:
+        training, quantiles = (
+            super()._training_set(targets, weights),
+            np.array(self.quantile, float),
+        )
+        if quantiles.ndim == 0:
+            return training._replace(quantiles=np.full(training.outputs, quantiles))
+        if targets.ndim == 2:
+            raise ValueError(
+                "With a list of quantiles, y must be one column. Fit each column apart."
+            )
+        self._output_dtype = "float64"
+        return training._replace(outputs=len(quantiles), quantiles=quantiles)
 
     def _formulation(self) -> Formulation:
         return Formulation("epsilon_svr", c=self.C, epsilon=self.epsilon)

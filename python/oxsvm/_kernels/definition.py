@@ -52,7 +52,7 @@ class NativeDefinition(Definition):
     plugin: _native.Plugin
 
     @classmethod
-    def from_capsule(cls, capsule: object) -> "NativeDefinition":
+    def from_capsule(cls, capsule: object) -> NativeDefinition:
         plugin, parameters = _native.Plugin(capsule), {}
         for name, kind, default, doc in plugin.params:
             rule, convert = {"real": (FINITE, float), "integer": (INTEGER, int)}.get(

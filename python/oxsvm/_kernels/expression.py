@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, Self
 
 from .._boundary.records import NativeGram
 from .._boundary.types import BlockFunction
@@ -12,15 +12,13 @@ from .._validation.samples import Kind
 from . import registry
 from .definition import REQUIRED, Definition, FunctionDefinition, NativeDefinition, define_function
 
-_Leaf = TypeVar("_Leaf", bound="Leaf")
-
 
 class Expression:
-    def leaves(self) -> Iterator["Leaf"]:
+    def leaves(self) -> Iterator[Leaf]:
         """The named kernels that this is made of, left to right."""
         raise NotImplementedError
 
-    def map(self, change: Callable[["Leaf"], "Leaf"]) -> Any:
+    def map(self, change: Callable[[Leaf], Leaf]) -> Any:
         """The same combination of changed leaves."""
         raise NotImplementedError
 
@@ -78,7 +76,7 @@ class Leaf(Expression):
         given = {k: v for k, v in self.params.items() if k != "gamma" or v is not None}
         return {k: v for k, v in (defaults | given).items() if v is not REQUIRED}
 
-    def with_params(self: _Leaf, **params: Any) -> _Leaf:
+    def with_params(self, **params: Any) -> Self:
         """A copy with some parameters changed."""
         changed = object.__new__(type(self))
         vars(changed).update(vars(self), params=self.params | params, pinned=self._registered())
@@ -87,7 +85,7 @@ class Leaf(Expression):
     def _registered(self) -> FunctionDefinition | None:
         return self.pinned or registry.registered(self.name)
 
-    def _detached(self: _Leaf) -> _Leaf:
+    def _detached(self) -> Self:
         """A copy that no later change to the caller's objects can reach."""
         own = self.with_params(**{name: _copy(value) for name, value in self.params.items()})
         own.name = _copy(own.name)
@@ -95,10 +93,10 @@ class Leaf(Expression):
             own.pinned = dataclasses.replace(own.pinned, function=_copy(own.pinned.function))
         return own
 
-    def leaves(self) -> Iterator["Leaf"]:
+    def leaves(self) -> Iterator[Leaf]:
         yield self
 
-    def map(self, change: Callable[["Leaf"], "Leaf"]) -> Any:
+    def map(self, change: Callable[[Leaf], Leaf]) -> Any:
         return change(self)
 
     def _assemble(self, leaves: Iterator[NativeGram]) -> NativeGram:
@@ -120,7 +118,7 @@ class Leaf(Expression):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, pinned=state["pinned"] and define_function(*state["pinned"]))
 
-    def __deepcopy__(self: _Leaf, memo: object) -> _Leaf:
+    def __deepcopy__(self, memo: object) -> Self:
         return self._detached()
 
 

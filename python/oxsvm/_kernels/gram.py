@@ -73,7 +73,7 @@ class Gram:
         """The kernel between other samples and the reference ones."""
         return self.kernel._assemble(leaf.against(queries) for leaf in self.leaves)
 
-    def probed(self) -> "Gram":
+    def probed(self) -> Gram:
         """Itself, once each function is seen to behave as a kernel."""
         for leaf in self.leaves:
             if isinstance(leaf, _FunctionLeaf):
@@ -86,9 +86,20 @@ class Gram:
         """The values between `rows` of what `own` or `against` gave, and reference `columns`."""
         out = np.empty((len(rows), len(columns)))
         _native.fill(queries, rows, self.own(centred=centred), columns, out, self.budget.control())
-        if not _native.all_finite(out):
-            raise ValueError("The kernel's values overflow. Scale the samples.")
-        return out
+        return _finite(out)
+
+
+def square(gram: NativeGram, count: int, budget: Budget) -> Floats:
+    """The values among all `count` of a kernel's own samples, each computed once."""
+    out = np.empty((count, count))
+    _native.fill_square(gram, out, budget.control())
+    return _finite(out)
+
+
+def _finite(values: Floats) -> Floats:
+    if not _native.all_finite(values):
+        raise ValueError("The kernel's values overflow. Scale the samples.")
+    return values
 
 
 def all_rows(samples: Any) -> Numbers:

@@ -38,14 +38,14 @@ class BaseKernel(Expression):
         gram = Gram(resolve(self, None, LocalData(B, None, n_jobs)), B, budget)
         return gram.block(gram.own() if same else gram.against(A), all_rows(A), all_rows(B))
 
-    def __add__(self, other: object) -> "BaseKernel":
+    def __add__(self, other: object) -> BaseKernel:
         return Sum(self, other) if isinstance(other, BaseKernel) else NotImplemented
 
-    def __radd__(self, other: object) -> "BaseKernel":
+    def __radd__(self, other: object) -> BaseKernel:
         # The built-in `sum` starts from 0.
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
-    def __mul__(self, other: Any) -> "BaseKernel":
+    def __mul__(self, other: Any) -> BaseKernel:
         if isinstance(other, BaseKernel):
             return Product(self, other)
         POSITIVE.check(other, "scale", "a scaled kernel")
@@ -78,7 +78,7 @@ class Kernel(Leaf, BaseKernel):
         unset = {"gamma": None} if "gamma" in self.definition.parameters else {}
         return {"name": self.name} | self.values() | unset | self.params
 
-    def set_params(self, **params: Any) -> "Kernel":
+    def set_params(self, **params: Any) -> Kernel:
         """Change parameters in place. Nothing changes if one is refused."""
         changed = self.with_params(**params)
         if (name := changed.params.pop("name", self.name)) != self.name:
@@ -95,7 +95,7 @@ class Kernel(Leaf, BaseKernel):
         ]
         return "\n".join([f"{self.name}: {self.definition.doc}", *lines])
 
-    def __sklearn_clone__(self) -> "Kernel":
+    def __sklearn_clone__(self) -> Kernel:
         return self.with_params(**copy.deepcopy(self.params))
 
     def __eq__(self, other: object) -> bool:
@@ -178,7 +178,7 @@ class Scaled(_Combination):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {**self.kernel.get_params(deep), "scale": self.scale}
 
-    def set_params(self, **params: Any) -> "Scaled":
+    def set_params(self, **params: Any) -> Scaled:
         POSITIVE.check(scale := params.pop("scale", self.scale), "scale", "a scaled kernel")
         self.kernel.set_params(**params)
         self.scale = scale

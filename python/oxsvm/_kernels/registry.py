@@ -8,10 +8,11 @@ import pickle
 import sys
 import traceback
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, NamedTuple, overload
 
 import entrypoints
 
+from .._boundary.types import BlockFunction
 from .._storage import public
 from .._validation.parameters import ParameterError
 from .definition import STANDARD, Definition, FunctionDefinition, NativeDefinition, define_function
@@ -26,7 +27,6 @@ _MESSENGERS = {
     "loky.backend.reduction",
     "multiprocessing.reduction",
 }
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _registered: dict[str, FunctionDefinition] = {}
 _loaded: dict[str, Definition] = {}
@@ -131,9 +131,13 @@ def available_kernels() -> list[str]:
 
 
 @overload
-def register_kernel(name: str, function: _Function, *, psd: bool = ...) -> _Function: ...
+def register_kernel[Function: BlockFunction](
+    name: str, function: Function, *, psd: bool = ...
+) -> Function: ...
 @overload
-def register_kernel(name: str, *, psd: bool = ...) -> Callable[[_Function], _Function]: ...
+def register_kernel[Function: BlockFunction](
+    name: str, *, psd: bool = ...
+) -> Callable[[Function], Function]: ...
 def register_kernel(name: str, function: Any = None, *, psd: bool | None = None) -> Any:
     """Give a Python block function a name, in this process and in the workers that it starts.
 

@@ -51,10 +51,11 @@ class Model:
         return e.kernel_, e.support_, e.support_vectors_, e.dual_coef_, e.n_support_, e.intercept_
 
     def is_current(self, estimator: Any) -> bool:
-        return all(map(operator.is_, self.sources, self.sources_of(estimator)))
+        return all(map(operator.is_, self.sources, self.sources_of(estimator), strict=True))
 
     def evaluate(self, samples: Any, output: Output, n_jobs: int | None) -> Floats:
-        out, control = output.allocate(_samples.count(samples)), Budget(n_jobs).logged_control()
+        out = output.allocate(_samples.count(samples), len(self.intercepts))
+        control = Budget(n_jobs).logged_control()
         if self.weights is None:
             self.predictor.predict(self.gram.against(samples), self.source, output, out, control)
         else:
@@ -71,11 +72,14 @@ def coefficients_of(attributes: dict[str, Any]) -> Coefficients | None:
     support, counts = (np.asarray(attributes[name]) for name in ("support_", "n_support_"))
     values = np.require(_matrix.to_dense(attributes["dual_coef_"]), np.float64, ["C", "A"])
     intercepts = np.array(attributes["intercept_"], dtype=np.float64)
+    classes, outputs = len(attributes.get("classes_", [0])), 1
+    if attributes.get("_output_dtype"):
+        classes, outputs = 1, len(attributes.get("classes_", intercepts))
     agree = (
         (counts >= 0).all()
-        and len(counts) == len(attributes.get("classes_", [0]))
-        and values.shape == (max(len(counts) - 1, 1), counts.sum())
-        and intercepts.shape == Output("pairs", len(counts)).allocate(0).shape[1:]
+        and len(counts) == classes
+        and values.shape == (max(classes - 1, outputs), counts.sum())
+        and intercepts.shape == (max(classes * (classes - 1) // 2, outputs),)
         and support.shape == values.shape[1:]
         and _native.all_finite(values)
         and _native.all_finite(intercepts)
@@ -102,14 +106,14 @@ def all_weights(estimator: Any) -> Matrix:
 
 def decide(scores: Floats, output: Output) -> Floats:
     """The output for pair scores that are already known."""
-    out = output.allocate(len(scores))
+    out = output.allocate(*scores.shape)
     _native.decide(scores, output, out)
     return out
 
 
 def _checked(estimator: Any, kind: _samples.Kind) -> tuple[Coefficients, Any]:
     """The coefficients, and the samples that their `support` numbers."""
-    model, vectors = coefficients_of(vars(estimator)), estimator.support_vectors_
+    vectors, model = estimator.support_vectors_, coefficients_of(vars(estimator))
     if model is not None and estimator._is_precomputed():
         if model.support.max(initial=0) < estimator.n_features_in_:
             return model, np.empty((0, 0))

@@ -35,12 +35,14 @@ def from_opponents(table: Floats, counts: NDArray[np.integer]) -> Floats:
 
 
 def by_pair(coefficients: Floats, counts: NDArray[np.integer]) -> Any:
-    """A sparse row of coefficients for each pair (0, 1), (0, 2), ..., (1, 2), ..."""
+    """A sparse row of coefficients for each output, or each pair (0, 1), (0, 2) and so on."""
+    if len(counts) == 1:
+        return sp.csr_array(coefficients)
     classes, (rows, vectors) = len(counts), np.nonzero(coefficients)
     own = np.repeat(np.arange(classes), counts)[vectors]
     first, second = np.minimum(own, rows), np.maximum(own, rows + (rows >= own))
     pairs = first * (2 * classes - first - 1) // 2 + second - first - 1
-    shape = max(classes * (classes - 1) // 2, 1), coefficients.shape[1]
+    shape = classes * (classes - 1) // 2, coefficients.shape[1]
     return sp.csr_array((coefficients[rows, vectors], (pairs, vectors)), shape=shape)
 
 

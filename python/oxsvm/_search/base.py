@@ -1,61 +1,86 @@
-"""Cross-validated search over C, gamma and epsilon, sharing kernel values and solutions."""
+"""Cross-validated search: what the kernel models' and the linear models' have in common."""
 
 import copy
-import itertools
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
-from scipy.stats import rankdata
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
-from sklearn.utils import indexable
+from sklearn.pipeline import Pipeline
 
 from .._boundary.control import Budget
-from .._boundary.records import Control, Fitted, Split, Stop, TrainingSet
-from .._boundary.types import Floats, Numbers
+from .._boundary.records import Split
+from .._boundary.types import Floats, Numbers, Report
 from .._estimators.base import Estimator, fit_method
-from .._estimators.kernel_parameter import kernel_of
-from .._estimators.kernel_svm import KernelSVM, KnownScores, solve
-from .._estimators.report import progress, warn, warn_unless_converged
-from .._kernels.gram import Gram, all_rows
-from .._kernels.objects import BaseKernel
-from .._kernels.resolve import LocalData, resolve
-from .._model.pairs import sign
-from .._validation import samples as _samples
-from .._validation import targets as _targets
+from .._estimators.report import progress, warn_unless_converged
 from . import grid as _grid
 from . import scoring as _scoring
+from .folds import Batch, Fold, Folds
+from .grid import Cell, Grid
+from .results import Outcome, Results
 
-_Self = TypeVar("_Self", bound="SearchCV")
+# The share of `max_time` that the folds may take. The rest is for the refit.
+_SEARCH_SHARE = 0.8
 
 
-class Fold(NamedTuple):
-    model: Any
-    """An estimator that knows the fold's classes."""
-    training: TrainingSet
-    X: Any
-    """The held-out samples, with their targets and the scorer's keyword arguments."""
-    y: Any
-    metadata: dict[str, Any]
+class Path(NamedTuple):
+    """Cells with the same kernel, in the order to solve them in, and their parameters."""
+
+    kernel: Cell
+    cells: dict[Cell, dict[str, Any]]
+
+
+class Runner:
+    """Solves paths for one search."""
+
+    def run(
+        self, path: Path, batch: Batch, budget: Budget, report: Report | None
+    ) -> Iterable[Outcome]:
+        raise NotImplementedError
+
+    def keep_only(self, kernel: Cell | None) -> None:
+        """Hears which kernel is the best so far."""
+
+    def refit(self, model: Any, params: dict[str, Any], kernel: Cell, *arguments: Any) -> Any:
+        """`arguments` are X, y, the weights and the splits."""
+        return model.set_params(**params)._fit(*arguments)
 
 
 class SearchCV(Estimator):
-    kernel: Any
     cv: Any
     scoring: Any
+    preprocessor: Any
+    max_time: float | None
     verbose: bool | int
     n_jobs: int | None
-    _kind: ClassVar[type[KernelSVM]]
+    _kind: ClassVar[type[Estimator]]
     _fitted_by = "best_estimator_"
     _rules = _grid.RULES
 
-    def _quick_score(self, fold: Fold, scores: Floats) -> float | None:
-        """The default score, without the checks of scikit-learn's metrics, which cost as much as
-        a warm-started fit. None for any other."""
+    def _validate(self, template: Any, X: Any) -> Any:
         raise NotImplementedError
+
+    def _training(
+        self, model: Any, targets: Any, weights: Floats, test: Numbers, inner: list[Split]
+    ) -> Any:
+        """What the core solves for a fold. Also tells `model` its classes."""
+        raise NotImplementedError
+
+    def _plan(self, data: Folds) -> tuple[dict[str, list[Any]], Runner]:
+        """The axes of the grid, and what solves its paths."""
+        raise NotImplementedError
+
+    def _predictions(self, model: Any, scores: Floats) -> Any:
+        """A classifier's, from the solver's scores."""
+        raise NotImplementedError
+
+    def _decision_values(self, model: Any, scores: Floats) -> Floats:
+        """The same for `decision_function`, with a column even for two classes."""
+        return scores
 
     def _template(self) -> Any:
         shared = self._kind._all_rules().keys() & self.get_params(deep=False).keys()
@@ -63,14 +88,15 @@ class SearchCV(Estimator):
 
     @fit_method
     def fit(
-        self: _Self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
-    ) -> _Self:
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
+    ) -> Self:
         """Search the grid, then fit the best parameters on all samples.
 
         Parameters
         ----------
         X, y, sample_weight
-            As for the plain estimator. The weights also count in the scores.
+            As for the plain estimator. The weights also count in the scores, but do not reach the
+            preprocessor.
         groups : array-like of shape (n_samples,), optional
             Passed to the splitter, such as `GroupKFold`.
         **params
@@ -80,172 +106,131 @@ class SearchCV(Estimator):
         -------
         self
         """
-        template = self._template()
-        kernel = kernel_of(template)
-        samples = template._validate_training_samples(X, kernel)
-        weights = _targets.sample_weights(sample_weight, _samples.count(samples))
-        targets = template._encode_targets(y, len(weights))
-        labels = targets.classes[targets.codes] if is_classifier(self) else targets
-        # A user's splitter and scorer get the containers that the user gave.
-        given = indexable(X, y, groups)
-        splitter, rows = (
-            check_cv(self.cv, labels, classifier=is_classifier(self)),
-            all_rows(samples),
+        whole = Budget.starting_now(self.n_jobs, self.max_time)
+        budget = Budget.starting_now(self.n_jobs, self.max_time and _SEARCH_SHARE * self.max_time)
+        data = Folds(self, X, y, sample_weight, groups, params)
+        axes, runner = self._plan(data)
+        grid, results = Grid(axes, self), Results(len(data.splits))
+        # A grid that may grow needs every fold's preprocessed samples again.
+        batches = list(data.batches()) if grid.growths else data.batches()
+        models = self._search(grid, batches, runner, results, budget)
+        while not results.cut_short and results.winners() and grid.grow(results.winners()):
+            self._search(grid, batches, runner, results, budget)
+        if results.shortfall:
+            gap, stop = results.shortfall
+            warn_unless_converged(self, "max_time" if results.cut_short else stop, gap, None)
+        self.cv_results_, self.n_splits_ = results.table(grid), len(data.splits)
+        self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+        if not results.cut_short:
+            grid.warn_of_edges(results.winners())
+        cell, left = grid.cells()[self.best_index_], whole.seconds_left()
+        svm = self._template().set_params(verbose=self.verbose, max_time=left and max(left, 1e-9))
+        runner.refit(
+            svm,
+            self.best_params_,
+            grid.kernel_of(cell),
+            data.features,
+            y,
+            sample_weight,
+            data.in_order,
         )
-        splits = [Split(rows[train], rows[test]) for train, test in splitter.split(*given)]
-        is_series = hasattr(sample_weight, "iloc")
-        own_weights = sample_weight.clip(lower=0) if is_series else weights
-        metadata = _scoring.metadata(
-            self, "fit", None if sample_weight is None else own_weights, params
-        )
-        shown = given[:2] if callable(self.scoring) else (samples, labels)
-        in_order = [Split(np.sort(split.train), np.unique(split.test)) for split in splits]
-        # Random folds within a fold would split its groups.
-        inner = in_order if groups is not None else []
-        folds = [
-            self._fold(template, split, targets, weights, inner)._replace(
-                X=_samples.take(shown[0], split.test),
-                y=_samples.take(shown[1], split.test),
-                metadata={k: _rows_of(v, split.test, len(rows)) for k, v in metadata.items()},
-            )
-            for split in splits
-        ]
-        if any(not np.any(fold.metadata.get("sample_weight", 1)) for fold in folds):
-            raise ValueError("cv gave a split whose test samples all have zero weight.")
-        data = LocalData(samples, weights, self.n_jobs)
-        axes = _grid.axes(self, kernel, data, targets)
-
-        scores = self._search(kernel, data, folds, axes)
-        self._tabulate(axes, scores)
-        _grid.warn_of_edges(axes, scores.mean(axis=-1), self.best_params_)
-        best = self._template().set_params(**self.best_params_, verbose=self.verbose)
-        self.best_estimator_ = best._fit(X, y, sample_weight, in_order)
-        for name in ("classes_", "n_iter_", "n_features_in_", "feature_names_in_"):
-            if hasattr(best, name):
-                setattr(self, name, getattr(best, name))
+        self.best_estimator_ = _after(data.preprocessor, svm.set_params(max_time=self.max_time))
+        self.held_out_scores_ = self._gather(svm, data, models, results.held_out[cell])
+        self.n_iter_ = svm.n_iter_
+        for name in ("classes_", "n_features_in_", "feature_names_in_"):
+            if hasattr(self.best_estimator_, name):
+                setattr(self, name, getattr(self.best_estimator_, name))
         return self
 
-    def _fold(
-        self, template: Any, split: Split, targets: Any, weights: Floats, inner: list[Split]
-    ) -> Fold:
-        """Without its held-out samples."""
-        if not len(split.test):
-            raise ValueError("cv gave a split with no test samples.")
-        model = copy.copy(template)
-        if is_classifier(self) and self.scoring in (None, "accuracy"):
-            model.probability = False
-        copies = np.bincount(split.train, minlength=len(weights))
-        training = model._training_set(
-            targets, _targets.sample_weights(weights * copies, len(copies))
-        )
-        training = training._replace(held_out=split.test, calibration=model._calibration(inner))
-        return Fold(model, training, None, None, {})
-
     def _search(
-        self, kernel: BaseKernel, data: LocalData, folds: list[Fold], axes: _grid.Axes
-    ) -> Floats:
-        """The scores, by each of the `axes` and then by fold."""
-        if not folds:
-            raise ValueError("cv gave no splits.")
-        gammas, path = axes.get("gamma", [None]), _grid.path(axes)
-        scores = np.empty((len(path), len(gammas), len(folds)))
-        kernels = [resolve(kernel, gamma, data) for gamma in gammas]
-        samples, budget = data.samples, Budget(self.n_jobs)
-        cells = [
-            [params | ({} if gamma is None else {"gamma": gamma}) for _, params in path]
-            for gamma in gammas
+        self, grid: Grid, batches: Iterable[Batch], runner: Runner, results: Results, budget: Budget
+    ) -> list[Any]:
+        """Scores the cells that have no result yet. Returns each fold's model."""
+        paths = [
+            Path(grid.kernel_of(cells[0]), {cell: grid.params(cell) for cell in cells})
+            for cells in grid.paths(cell for cell in grid.cells() if cell not in results.scores)
         ]
-        backend, _ = get_active_backend()
-        with progress(self, rounds=len(gammas)) as report:
-            # On this machine the folds share their kernel values. A cluster gains more from tasks.
-            if "dask" in type(backend).__name__.lower():
-                tasks = (
-                    delayed(self._run)(*job, samples, [fold], None)
-                    for job in zip(kernels, cells, strict=True)
-                    for fold in folds
-                )
-                results = Parallel(n_jobs=self.n_jobs or -1)(tasks)
-            else:
-                results = [
-                    self._run(*job, samples, folds, budget.logged_control(report(i)))
-                    for i, job in enumerate(zip(kernels, cells, strict=True))
-                ]
-        found = np.concatenate([result[0] for result in results]).reshape(
-            len(gammas), len(folds), -1
-        )
-        scores[[index for index, _ in path]] = found.transpose(2, 0, 1)
-        shortfalls = [shortfall for result in results for shortfall in result[1]]
-        gap, stop = max(shortfalls, default=(0.0, "converged"))
-        warn_unless_converged(self, stop, gap, None)
-        return scores.reshape(*map(len, axes.values()), len(folds))
+        rounds, models = len(paths) * (1 if self.preprocessor is None else results.folds), []
+        with progress(self, rounds) as report:
+            for done, batch in enumerate(batches):
+                models += [fold.model for fold in batch.folds]
+                # On this machine the folds share their work. A cluster gains more from tasks.
+                if "dask" in type(get_active_backend()[0]).__name__.lower():
+                    alone = [Batch(batch.samples, [fold]) for fold in batch.folds]
+                    tasks = (
+                        delayed(_run_apart)(runner, path, one, budget.seconds_left())
+                        for path in paths
+                        for one in alone
+                    )
+                    for outcomes in Parallel(n_jobs=self.n_jobs or -1)(tasks):
+                        results.add(outcomes)
+                    continue
+                for step, path in enumerate(paths):
+                    # After the time limit, one path is finished so that there is a result.
+                    if step and results.cut_short:
+                        break
+                    results.add(runner.run(path, batch, budget, report(done * len(paths) + step)))
+                    runner.keep_only(next(map(grid.kernel_of, sorted(results.winners())), None))
+        return models
 
-    def _run(
-        self,
-        kernel: BaseKernel,
-        cells: list[dict[str, float]],
-        samples: Any,
-        folds: list[Fold],
-        control: Control | None,
-    ) -> tuple[Floats, list[tuple[float, Stop]]]:
-        """The score of each fold in each cell, and the gap and stop of any fit that fell short."""
-        gram, solver = Gram(kernel, samples).probed().own(centred=True), folds[0].model
-        path = [_with(solver, cell)._formulation() for cell in cells]
-        sets = [fold.training for fold in folds]
-        options = solver._options(len(sets[0].weights), convex=kernel.is_psd)
-        models = solve(gram, sets, path, options, control or Budget().logged_control())
-        scores = [
-            [self._score(fold, *pair, kernel, samples) for pair in zip(own, cells, strict=True)]
-            for fold, own in zip(folds, models, strict=True)
-        ]
-        fits = itertools.chain.from_iterable(models)
-        return np.array(scores), [(fit.gap, fit.stop) for fit in fits if fit.stop != "converged"]
-
-    def _score(
-        self,
-        fold: Fold,
-        fitted: Fitted,
-        params: dict[str, float],
-        kernel: BaseKernel,
-        samples: Any,
-    ) -> float:
-        by_pair = fitted.held_out.reshape(len(fitted.intercepts), -1)
-        known = np.ascontiguousarray(sign(len(fitted.counts)) * by_pair.T)
-        if (score := self._quick_score(fold, known)) is not None:
+    def _score(self, fold: Fold, scores: Floats, fitted: Any, X: Any) -> float:
+        """`fitted(X)` gives the fold's model. A named scorer is given `X` for the held-out rows."""
+        if (score := self._default_score(fold, scores)) is not None:
             return score
-        model = _with(fold.model, params)
-        model._adopt(fitted, kernel, samples)
-        model._known = KnownScores(fold.X, known)
-        return float(check_scoring(model, self.scoring)(model, fold.X, fold.y, **fold.metadata))
+        X = fold.X() if callable(self.scoring) else X
+        model = fitted(X)
+        model = _after(fold.preprocessor, model) if callable(self.scoring) else model
+        return float(check_scoring(model, self.scoring)(model, X, fold.y, **fold.metadata))
 
-    def _tabulate(self, axes: _grid.Axes, scores: Floats) -> None:
-        """Sets `cv_results_` and the best of them, in the order and form of `GridSearchCV`."""
-        params = [
-            dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())
-        ]
-        scores = scores.reshape(len(params), -1)
-        means = scores.mean(axis=1)
-        if np.isnan(means).all():
-            raise ValueError("Every score is NaN. The folds may be too small for this scoring.")
-        if np.isnan(means).any():
-            warn("Some scores are NaN, and rank last.")
-        ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), method="min").astype(np.int32)
-        self.cv_results_ = {
-            **{f"param_{name}": np.array([cell[name] for cell in params]) for name in axes},
-            "params": params,
-            **{f"split{i}_test_score": split.copy() for i, split in enumerate(scores.T)},
-            "mean_test_score": means,
-            "std_test_score": scores.std(axis=1),
-            "rank_test_score": ranks,
-        }
-        self.best_index_, self.n_splits_ = int(ranks.argmin()), scores.shape[1]
-        self.best_params_, self.best_score_ = (
-            params[self.best_index_],
-            float(means[self.best_index_]),
+    def _default_score(self, fold: Fold, scores: Floats) -> float | None:
+        """Without the checks of scikit-learn's metrics, which cost as much as a warm start."""
+        mean = partial(np.average, axis=0, weights=fold.metadata.get("sample_weight"))
+        if self.scoring not in (None, "accuracy" if is_classifier(self) else "r2"):
+            return None
+        if is_classifier(self):
+            right = self._predictions(fold.model, scores) == fold.y
+            return float(mean(right.reshape(len(right), -1).all(axis=1)))
+        y = fold.y.reshape(scores.shape)
+        variance = mean((y - mean(y)) ** 2)
+        return float(np.mean(1 - mean((y - scores) ** 2) / variance)) if variance.all() else None
+
+    def _gather(
+        self, svm: Any, data: Folds, models: list[Any], held_out: dict[int, Floats]
+    ) -> Floats:
+        """Each row's mean over the folds that test it and know every class. NaN if none does."""
+        scores = np.zeros(
+            (1, len(svm.margin_ if hasattr(svm, "margin_") else np.atleast_2d(svm.coef_)))
         )
+        width = self._decision_values(svm, scores).shape[1]
+        totals, counts = np.zeros((len(data.weights), width)), np.zeros((len(data.weights), 1))
+        for number, scores in held_out.items():
+            if np.array_equal(
+                getattr(models[number], "classes_", ()), getattr(svm, "classes_", ())
+            ):
+                np.add.at(totals, data.splits[number].test, self._decision_values(svm, scores))
+                np.add.at(counts, data.splits[number].test, 1)
+        totals /= np.where(counts > 0, counts, np.nan)
+        return totals[:, 0] if width == 1 else totals
 
     def _best(self) -> Any:
         self._check_fitted()
         return self.best_estimator_
+
+    def _svm(self) -> Any:
+        best = self._best()
+        return best[-1] if isinstance(best, Pipeline) else best
+
+    @property
+    def coef_(self) -> Any:
+        """That of the best model, if it is linear. Its columns are the preprocessor's."""
+        return self._svm().coef_
+
+    @property
+    def intercept_(self) -> Any:
+        """That of the best model."""
+        return self._svm().intercept_
 
     def predict(self, X: Any) -> Any:
         """The predictions of `best_estimator_`."""
@@ -254,6 +239,8 @@ class SearchCV(Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
         """The score of `best_estimator_`, by `scoring`."""
         best, metadata = self._best(), _scoring.metadata(self, "score", sample_weight, params)
+        if self.scoring is None and isinstance(best, Pipeline):
+            best, X = best[-1], best[0].transform(X)
         return float(check_scoring(best, self.scoring)(best, X, y, **metadata))
 
     def get_metadata_routing(self) -> Any:
@@ -261,18 +248,20 @@ class SearchCV(Estimator):
         return _scoring.router(self) or super().get_metadata_routing()
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags = self._kind(kernel=self.kernel).__sklearn_tags__().input_tags
+        tags, own = super().__sklearn_tags__(), self._template().__sklearn_tags__()
+        tags.input_tags, tags.target_tags = own.input_tags, own.target_tags
         return tags
 
 
-def _rows_of(value: Any, rows: Numbers, count: int) -> Any:
-    """Metadata with an entry for each sample is split as the samples are."""
-    by_row = np.ndim(value) > 0 and _samples.count(value) == count
-    return _samples.take(value, rows) if by_row else value
+def _after(preprocessor: Any, svm: Any) -> Any:
+    return svm if preprocessor is None else Pipeline([("preprocessor", preprocessor), ("svm", svm)])
 
 
-def _with(model: Any, params: dict[str, float]) -> Any:
+def _run_apart(runner: Runner, path: Path, batch: Batch, seconds: float | None) -> list[Outcome]:
+    return list(runner.run(path, batch, Budget.starting_now(None, seconds), None))
+
+
+def with_params(model: Any, params: dict[str, Any]) -> Any:
     """A shallow copy with other parameters, at a fraction of the cost of `set_params`."""
     twin = copy.copy(model)
     vars(twin).update(params)

@@ -1,16 +1,13 @@
 """The grid of a search: its defaults, the order to solve it in, and its edges."""
 
-from typing import Any, TypeAlias
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
 from .._boundary.types import Floats
-from .._estimators.kernel_parameter import takes_gamma
 from .._estimators.report import warn
-from .._kernels.gram import Gram, all_rows
-from .._kernels.objects import BaseKernel
-from .._kernels.resolve import LocalData, lacks_gamma, resolve
-from .._validation import samples as _samples
 from .._validation.parameters import (
     GAMMA,
     NON_NEGATIVE,
@@ -19,113 +16,114 @@ from .._validation.parameters import (
     Rule,
     instance,
     integer,
+    list_of,
 )
 
-Axes: TypeAlias = dict[str, list[float]]
-"""The values of "C" and, where they apply, of "epsilon" and "gamma", in that order."""
+type Cell = tuple[int, ...]
+"""An index along each axis."""
 
-# The ends of the default axes, as powers of 2 times the data's own scale, and how many values.
-_C_RANGE = -3, 9, 7
-_GAMMA_RANGE = -6, 4, 6
+KERNEL_PREFIX = "kernel__"
 _EPSILONS = 0.0, 0.1, 0.4
-_PROBE_ROWS = 64
+# A default axis grows past an edge by this factor, at most this many times.
+_STEPS = {"C": 4.0, "gamma": 4.0, "epsilon": 2.0}
+_MOST_GROWTHS = 3
 
 
-def _list_of(rule: Rule) -> Rule:
-    def accepts(values: Any) -> bool:
-        return np.ndim(values) == 1 and len(values) > 0 and all(map(rule.accepts, values))
+def _is_kernel_grid(grid: Any) -> bool:
+    return isinstance(grid, Mapping) and all(
+        isinstance(name, str)
+        and isinstance(values, (list, tuple, range, np.ndarray))
+        and len(values)
+        for name, values in grid.items()
+    )
 
-    return Rule(accepts, f"a list whose items are each {rule.description}")
 
-
-_COUNT = integer("a number of values", lambda n: 1 <= n <= 1000)
+COUNT = integer("a number of values", lambda n: 1 <= n <= 1000)
 RULES = {
-    "Cs": NONE | _COUNT | _list_of(POSITIVE_OR_INFINITE),
-    "gammas": NONE | _COUNT | _list_of(GAMMA),
-    "epsilons": NONE | _list_of(NON_NEGATIVE),
+    "Cs": NONE | COUNT | list_of(POSITIVE_OR_INFINITE),
+    "gammas": NONE | COUNT | list_of(GAMMA),
+    "epsilons": NONE | list_of(NON_NEGATIVE),
+    "kernel_grid": NONE | Rule(_is_kernel_grid, "a dict of lists, by parameter"),
+    "preprocessor": NONE
+    | Rule(lambda v: hasattr(v, "fit_transform") and hasattr(v, "transform"), "a transformer"),
     "scoring": NONE | instance("a metric's name", str) | Rule(callable, "a scorer"),
 }
 
 
-def axes(search: Any, kernel: BaseKernel, data: LocalData, targets: Any) -> Axes:
-    """The search's values, all as numbers."""
-
-    def number(gamma: Any) -> float:
-        if not isinstance(gamma, str):
-            return float(gamma)
-        pairs = zip(kernel.leaves(), resolve(kernel, gamma, data).leaves(), strict=True)
-        return next(float(new.values().get("gamma") or 1) for old, new in pairs if lacks_gamma(old))
-
-    has_gamma, regression = takes_gamma(search, kernel), hasattr(search, "epsilons")
-    if search.gammas is not None and not has_gamma:
-        warn(f"gammas is ignored: {kernel!r} has no unset gamma.")
-    spread = _spread(targets, data.weights) if regression else 1.0
-    found: Axes = {}
-    if np.ndim(search.Cs):
-        found["C"] = [float(C) for C in search.Cs]
-    else:
-        typical = resolve(kernel, "scale" if has_gamma else None, data)
-        size = _kernel_size(typical, data.samples, data.weights)
-        found["C"] = _spaced(spread / size, *_C_RANGE, search.Cs)
-    if regression:
-        default = [spread * epsilon for epsilon in _EPSILONS]
-        found["epsilon"] = [
-            float(e) for e in (default if search.epsilons is None else search.epsilons)
-        ]
-    if has_gamma and np.ndim(search.gammas):
-        found["gamma"] = [number(gamma) for gamma in search.gammas]
-    elif has_gamma:
-        found["gamma"] = _spaced(number("scale"), *_GAMMA_RANGE, search.gammas)
-    return found
-
-
-def _spaced(unit: float, first: float, last: float, default: int, count: int | None) -> list[float]:
+def spaced(unit: float, first: float, last: float, default: int, count: int | None) -> list[float]:
+    """`count` values from 2^`first` to 2^`last` times `unit`."""
     factors = [1.0] if count == 1 else 2 ** np.linspace(first, last, count or default)
     return [float(unit * factor) for factor in factors]
 
 
-def _spread(targets: Floats, weights: Floats) -> float:
-    deviations = targets - np.average(targets, weights=weights)
-    return float(np.sqrt(np.average(deviations**2, weights=weights))) or 1.0
+def target_scale(targets: Floats, weights: Floats) -> float:
+    deviations = targets - np.average(targets, axis=0, weights=weights)
+    return float(np.sqrt(np.average(deviations**2, axis=0, weights=weights).mean())) or 1.0
 
 
-def _kernel_size(kernel: BaseKernel, samples: Any, weights: Floats) -> float:
-    """The samples' variance in the kernel's space, to the nearest power of 16."""
-    rows = all_rows(samples)[weights > 0]
-    rows = rows[:: max(1, len(rows) // _PROBE_ROWS)].copy()
-    if getattr(kernel, "name", None) != "precomputed":
-        samples = _samples.take(samples, rows)
-        rows = all_rows(samples)
-    gram = Gram(kernel, samples)
-    block = gram.block(gram.own(centred=True), rows, rows, centred=True)
-    variance = block.diagonal().mean() - block.mean()
-    return float(16 ** np.round(np.log2(variance) / 4)) if variance > 0 else 1.0
+def epsilons(given: Any, scale: float) -> list[float]:
+    return [scale * epsilon for epsilon in _EPSILONS] if given is None else list(map(float, given))
 
 
-def path(axes: Axes) -> list[tuple[int, dict[str, float]]]:
-    """Each cell of C and epsilon with its flat index, in an order where each is near the last."""
-    epsilons = axes.get("epsilon", [0.0])
-    across, cells = [int(j) for j in np.argsort(epsilons)[::-1]], []
-    for i in np.argsort(axes["C"]):
-        for j in across:
-            params = {"C": axes["C"][i]} | ({"epsilon": epsilons[j]} if "epsilon" in axes else {})
-            cells.append((int(i) * len(epsilons) + j, params))
-        across.reverse()
-    return cells
+class Grid:
+    def __init__(self, axes: dict[str, list[Any]], search: Any) -> None:
+        """`axes` has "C" and, where they apply, "epsilon", "gamma" and the kernel's parameters."""
+        self.axes = axes
+        self.growths = {
+            name: 0 for name in axes if name in _STEPS and getattr(search, f"{name}s") is None
+        }
 
+    def cells(self) -> list[Cell]:
+        """In the order of `GridSearchCV`."""
+        orders = (
+            sorted(range(len(values)), key=values.__getitem__ if name in self.growths else int)
+            for name, values in self.axes.items()
+        )
+        return list(itertools.product(*orders))
 
-def warn_of_edges(axes: Axes, means: Floats, best: dict[str, float]) -> None:
-    """Warns of each parameter that is best at an end of its axis, and nowhere else as good."""
-    winners = np.nonzero(means == np.nanmax(means))
-    for (name, values), indices in zip(axes.items(), winners, strict=True):
-        value, ends = best[name], (min(values), max(values))
-        if (
-            value in ends
-            and 0 < value < np.inf
-            and ends[0] < ends[1]
-            and {values[i] for i in indices} == {value}
-        ):
+    def params(self, cell: Cell) -> dict[str, Any]:
+        return {name: values[i] for (name, values), i in zip(self.axes.items(), cell, strict=True)}
+
+    def kernel_of(self, cell: Cell) -> Cell:
+        """The part of a cell that sets the kernel."""
+        return cell[1 + ("epsilon" in self.axes) :]
+
+    def paths(self, cells: Iterable[Cell]) -> list[list[Cell]]:
+        """The `cells` of each kernel, in an order where each is near the last."""
+        ranks = np.argsort(np.argsort(self.axes["C"], kind="stable"))
+
+        def place(cell: Cell) -> tuple[Cell, int, float]:
+            turn = 1 if ranks[cell[0]] % 2 else -1
+            return self.kernel_of(cell), ranks[cell[0]], turn * self.params(cell).get("epsilon", 0)
+
+        return [
+            list(path) for _, path in itertools.groupby(sorted(cells, key=place), self.kernel_of)
+        ]
+
+    def edges(self, winners: list[Cell]) -> dict[str, float]:
+        """Each parameter that is best at an end of its axis, and nowhere else as good."""
+        found = {}
+        for name in filter(_STEPS.__contains__, self.axes):
+            value, *others = {self.params(cell)[name] for cell in winners}
+            ends = min(self.axes[name]), max(self.axes[name])
+            if not others and value in ends and 0 < value < np.inf and ends[0] < ends[1]:
+                found[name] = value
+        return found
+
+    def grow(self, winners: list[Cell]) -> bool:
+        """Adds a value past each edge of a default axis that holds the best cells, if it may."""
+        edges = self.edges(winners)
+        names = [name for name in edges if self.growths.get(name, _MOST_GROWTHS) < _MOST_GROWTHS]
+        for name in names:
+            self.growths[name] += 1
+            self.axes[name].append(
+                edges[name] * _STEPS[name] ** (1 if edges[name] == max(self.axes[name]) else -1)
+            )
+        return bool(names)
+
+    def warn_of_edges(self, winners: list[Cell]) -> None:
+        for name, value in self.edges(winners).items():
             warn(
                 f"The best {name}, {value:.3g}, is on the edge of the grid. Add "
-                f"{'smaller' if value == ends[0] else 'larger'} values to {name}s."
+                f"{'smaller' if value == min(self.axes[name]) else 'larger'} values to {name}s."
             )

@@ -15,7 +15,7 @@ class Rule(NamedTuple):
     accepts: Callable[[Any], bool]
     description: str
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         return Rule(
             lambda value: self.accepts(value) or other.accepts(value),
             f"{self.description} or {other.description}",
@@ -49,6 +49,13 @@ def instance(description: str, *kinds: type) -> Rule:
     return Rule(lambda value: isinstance(value, kinds), description)
 
 
+def list_of(rule: Rule) -> Rule:
+    def accepts(values: Any) -> bool:
+        return np.ndim(values) == 1 and len(values) > 0 and all(map(rule.accepts, values))
+
+    return Rule(accepts, f"a list whose items are each {rule.description}")
+
+
 NONE = instance("None", type(None))
 FLAG = instance("True or False", bool, np.bool_)
 FINITE = real("a finite number", math.isfinite)
@@ -60,12 +67,18 @@ COUNT = integer("an integer of at least 0", lambda n: n >= 0)
 DEGREE = integer("an integer of at least 0", lambda n: 0 <= n < 2**32)
 GAMMA = NON_NEGATIVE | one_of("scale", "auto")
 
+_DICT = instance("a dict", Mapping)
+_QUANTILE = real("a number in (0, 1)", lambda x: 0 < x < 1)
+
 # An estimator's own `_rules` override these.
 SHARED: dict[str, Rule] = {
     "C": POSITIVE_OR_INFINITE,
     "break_ties": FLAG,
     "cache_size": POSITIVE_OR_INFINITE | one_of("auto"),
-    "class_weight": instance("a dict", Mapping) | one_of("balanced") | NONE,
+    "class_weight": _DICT
+    | one_of("balanced")
+    | NONE
+    | Rule(lambda v: isinstance(v, list) and list_of(_DICT).accepts(v), "a list of dicts"),
     "coef0": FINITE,
     "decision_function_shape": one_of("ovr", "ovo"),
     "degree": DEGREE,
@@ -83,6 +96,7 @@ SHARED: dict[str, Rule] = {
     "probability": Rule(
         lambda v: FLAG.accepts(v) or one_of("deprecated").accepts(v), FLAG.description
     ),
+    "quantile": _QUANTILE | list_of(_QUANTILE),
     "random_state": integer("an integer in [0, 2**32)", lambda n: 0 <= n < 2**32)
     | instance("a RandomState", np.random.RandomState)
     | NONE,

@@ -3,7 +3,7 @@
 import copy
 import sys
 from collections.abc import Mapping, Set
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,7 +14,7 @@ from sklearn.utils.validation import validate_data
 from .._boundary.records import Strings
 from . import matrix as _matrix
 
-Kind: TypeAlias = Literal["vectors", "strings", "objects"]
+type Kind = Literal["vectors", "strings", "objects"]
 
 
 def validate(X: Any, kind: Kind, estimator: Any = None, *, reset: bool = False) -> Any:
@@ -84,6 +84,16 @@ def take(samples: Any, rows: NDArray[Any]) -> Any:
     if isinstance(samples, np.ndarray) or sp.issparse(samples):
         return samples[rows]
     return _safe_indexing(samples, rows.astype(np.intp))
+
+
+def stack(first: Any, second: Any) -> Any:
+    """Two sets of validated samples as one."""
+    if sp.issparse(first) or sp.issparse(second):
+        return sp.vstack([first, second], format="csr")
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return np.concatenate([first, second])
+    library = sys.modules[type(first).__module__.partition(".")[0]]
+    return library.concat([first, second]) if hasattr(first, "head") else [*first, *second]
 
 
 def keep(samples: Any, rows: NDArray[Any], kind: Kind) -> Any:

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -15,12 +16,18 @@ def _vector(y: Any, rows: int, owner: str) -> NDArray[Any]:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
     vector: NDArray[Any] = y
     if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind not in "biuf":
-        vector = column_or_1d(y, warn=True)
-    if len(vector) != rows:
-        raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: [{rows}, {len(vector)}]"
+        vector = column_or_1d(
+            y.toarray() if sp.issparse(y) and y.shape[1:] == (1,) else y, warn=True
         )
+    require_length(len(vector), rows)
     return vector
+
+
+def require_length(length: int, rows: int) -> None:
+    if length != rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: [{rows}, {length}]"
+        )
 
 
 def finite(values: Any, name: str) -> Floats:
@@ -31,9 +38,11 @@ def finite(values: Any, name: str) -> Floats:
         )
     floats: Floats = np.array(values, dtype=np.float64)
     if not np.isfinite(floats).all():
-        row = np.flatnonzero(~np.isfinite(floats))[0]
-        kind = "NaN" if np.isnan(floats.flat[row]) else "infinity"
-        raise ValueError(f"Input {name} contains {kind}, first at index {row}.")
+        place = np.argwhere(~np.isfinite(np.atleast_1d(floats)))[0]
+        kind = "NaN" if np.isnan(np.atleast_1d(floats)[*place]) else "infinity"
+        raise ValueError(
+            f"Input {name} contains {kind}, first at index {', '.join(map(str, place))}."
+        )
     return floats
 
 
@@ -103,6 +112,8 @@ def class_factors(class_weight: Any, labels: Labels, weights: Floats) -> Floats:
         share = totals.sum() / np.count_nonzero(totals)
         balanced: Floats = np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)
         return balanced
+    if isinstance(class_weight, list):
+        raise ValueError("class_weight may be a list only if y has a column for each label.")
     names = labels.classes.tolist()
     unweighted = [name for name in names if name not in class_weight]
     if unweighted and len(names) - len(unweighted) != len(class_weight):

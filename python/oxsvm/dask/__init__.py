@@ -14,8 +14,9 @@ from distributed import get_client
 from sklearn.base import clone, is_classifier
 
 from .._boundary.types import Floats
-from .._estimators.classifiers import SVC, wants_probability
+from .._estimators.classifiers import SVC
 from .._estimators.kernel_parameter import gamma_of, kernel_of
+from .._estimators.probability import wants_probability
 from .._estimators.regressors import SVR
 from .._kernels.expression import Leaf
 from .._kernels.objects import BaseKernel
@@ -113,6 +114,8 @@ def _check(estimator: Any) -> BaseKernel:
     if not isinstance(estimator, (SVC, SVR)):
         raise ValueError(f"oxsvm.dask.fit takes an SVC or an SVR, not {type(estimator).__name__}.")
     estimator._check_parameters()
+    if np.ndim(getattr(estimator, "quantile", 0)):
+        raise ValueError("oxsvm.dask.fit takes one quantile at a time.")
     calibrated = isinstance(estimator, SVC) and wants_probability(estimator)
     if calibrated or estimator.kernel == "precomputed":
         raise ValueError(
@@ -137,6 +140,10 @@ def _shards(estimator: Any, kernel: BaseKernel, X: Any, y: Any, weights: Any) ->
         if not dask.is_dask_collection(values):  # type: ignore[attr-defined]
             values = da.from_array(np.asarray(values), chunks=-1)  # type: ignore[no-untyped-call]
         values = _by_rows(da.asarray(values))  # type: ignore[no-untyped-call]
+        if values.shape[1:] not in ((), (1,)):
+            raise ValueError(
+                f"oxsvm.dask.fit takes one column of {name}, not shape {values.shape}."
+            )
         if values.shape[:1] != X.shape[:1]:
             raise ValueError(f"X has {X.shape[0]} samples, but {name} has shape {values.shape}.")
         return values.rechunk({0: X.chunks[0]}).to_delayed().ravel()

@@ -30,7 +30,7 @@ class Rows(NamedTuple):
     coefficients: Floats
     """Against each class, as `_pairs.by_opponent` gives them."""
 
-    def take(self, rows: NDArray[Any]) -> "Rows":
+    def take(self, rows: NDArray[Any]) -> Rows:
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return Rows._make(part[rows] for part in self)
 

@@ -11,7 +11,7 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -36,7 +36,7 @@ _ESTIMATORS: dict[str, Any] = dict(
 _WIDTH = NONE | integer("a positive integer", lambda n: 0 < n <= _matrix.MOST_ROWS_OR_COLUMNS)
 
 
-Place: TypeAlias = str | os.PathLike[str] | IO[Any]
+type Place = str | os.PathLike[str] | IO[Any]
 # An export may move a score by this share of the margin, or of the predictions' spread.
 _MOST_ERROR = 1e-6
 
@@ -129,6 +129,8 @@ def _to_file(model: Any) -> ModelFile:
             f"A LIBSVM model holds one of the five kernel estimators, not {type(model).__name__}."
         )
     model._model()
+    if model._output_dtype:
+        raise ValueError("A LIBSVM model cannot hold several outputs. Fit and save each alone.")
     if getattr(model.kernel_, "name", None) not in STANDARD:
         raise ValueError(f"A LIBSVM model cannot hold the kernel {model.kernel_!r}.")
     if getattr(model, "break_ties", False) and len(model.classes_) > 2:
@@ -166,7 +168,7 @@ def _expansion(model: Any) -> tuple[Any, Any, Any]:
             vectors, counts = model.coef_, np.bincount(first, minlength=len(counts))
             coefficients = np.zeros((len(coefficients), len(first)))
             coefficients[np.maximum(second - 1, 0), np.arange(len(first))] = 1
-        vectors = sp.csr_array(vectors)
+        vectors = sp.csr_array(vectors, dtype=np.float64)
         parts = vectors.data, vectors.indices.astype(np.int64) + 1, vectors.indptr
         vectors = sp.csr_array(parts, shape=(vectors.shape[0], vectors.shape[1] + 1))
     if counts.sum() == 0:

@@ -11,10 +11,10 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from .. import _native
 from .._boundary.types import Floats
-from .._estimators.classifiers import wants_probability
 from .._estimators.kernel_svm import KernelSVM
-from .._estimators.linear import LinearSVM
+from .._estimators.linear_svm import LinearSVM
 from .._estimators.one_class import OneClassSVM
+from .._estimators.probability import wants_probability
 from .._kernels.definition import STANDARD
 from .._kernels.objects import BaseKernel, Kernel, Product, Scaled, Sum
 from .._model import pairs as _pairs
@@ -120,7 +120,7 @@ def _kernel_scores(graph: Graph, model: Any, X: str) -> str:
             raise ValueError(f"ONNX cannot hold the kernel {leaf!r}.")
     count, pairs = len(model.support_), len(model.intercept_)
     _check_size((count + pairs) * (model.n_features_in_ + pairs))
-    vectors = _matrix.to_dense(model.support_vectors_)
+    vectors = _matrix.to_dense(model.support_vectors_).astype(np.float64)
     if count == 0:
         return graph(
             "Add", graph("MatMul", X, np.zeros((vectors.shape[1], pairs))), model.intercept_
@@ -182,6 +182,8 @@ def _add_outputs(graph: Graph, model: Any, scores: str) -> None:
     classes = (
         np.array([-1, 1]) if isinstance(model, OneClassSVM) else getattr(model, "classes_", None)
     )
+    if model._output_dtype:
+        return _add_columns(graph, model, scores)
     if classes is None:
         graph.output("prediction", graph("Squeeze", scores, [1]), None)
         return
@@ -196,8 +198,45 @@ def _add_outputs(graph: Graph, model: Any, scores: str) -> None:
     else:
         graph.labels(classes, graph("ArgMax", scores, axis=1, keepdims=0))
         graph.output("scores", scores, len(classes))
-    if votes and wants_probability(model) and len(model.probA_):
-        graph.output("probabilities", _probabilities(graph, model, scores), len(classes))
+    if _is_calibrated(model):
+        shares = _probabilities if votes else _shares
+        graph.output("probabilities", shares(graph, model, scores), len(classes))
+
+
+def _is_calibrated(model: Any) -> bool:
+    return len(getattr(model, "probA_", ())) > 0 and wants_probability(model)
+
+
+def _add_columns(graph: Graph, model: Any, scores: str) -> None:
+    """For a model with several outputs."""
+    if not hasattr(model, "classes_"):
+        return graph.output(
+            "prediction",
+            scores,
+            len(model.intercept_ if isinstance(model, KernelSVM) else model.coef_),
+        )
+    width, kind = (
+        len(model.classes_),
+        helper.np_dtype_to_tensor_dtype(np.dtype(model._output_dtype)),
+    )
+    is_set = graph("GreaterOrEqual" if isinstance(model, KernelSVM) else "Greater", scores, 0.0)
+    graph.output("label", graph("Cast", is_set, to=kind), width, kind)
+    graph.output("scores", scores, width)
+    if _is_calibrated(model):
+        graph.output("probabilities", _sigmoids(graph, model.probA_, model.probB_, scores), width)
+
+
+def _sigmoids(graph: Graph, slopes: Floats, offsets: Floats, scores: str) -> str:
+    odds = graph("Exp", graph("Add", graph("Mul", scores, slopes), offsets))
+    return graph("Clip", graph("Div", 1.0, graph("Add", odds, 1.0)), 1e-7, 1 - 1e-7)
+
+
+def _shares(graph: Graph, model: Any, scores: str) -> str:
+    """A linear classifier's probabilities."""
+    each = _sigmoids(graph, model.probA_, model.probB_, scores)
+    if len(model.classes_) == 2:
+        return graph("Concat", graph("Sub", 1.0, each), each, axis=1)
+    return graph("Div", each, graph("ReduceSum", each, [1]))
 
 
 def _add_votes(graph: Graph, model: Any, scores: str) -> None:
@@ -231,12 +270,7 @@ def _probabilities(graph: Graph, model: Any, scores: str) -> str:
     """Pairwise coupling as in the core, with Gauss-Jordan elimination written out."""
     count = len(model.classes_)
     _check_size(count**4)
-    exponent = graph(
-        "Add", graph("Mul", scores, -model.probA_ if count == 2 else model.probA_), model.probB_
-    )
-    earlier = graph(
-        "Clip", graph("Div", 1.0, graph("Add", graph("Exp", exponent), 1.0)), 1e-7, 1 - 1e-7
-    )
+    earlier = _sigmoids(graph, -model.probA_ if count == 2 else model.probA_, model.probB_, scores)
     later = graph("Sub", 1.0, earlier)
     signs = _pairs.signs(count)
     # Each pair's row of the residual: later * p[earlier class] - earlier * p[later class].

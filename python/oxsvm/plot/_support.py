@@ -8,7 +8,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from .._boundary.types import Floats
 from .._estimators.kernel_svm import KernelSVM
-from .._estimators.linear import LinearSVM
+from .._estimators.linear_svm import LinearSVM
 from .._model import pairs as _pairs
 from .._validation import samples as _samples
 from .._validation.matrix import to_dense
@@ -29,6 +29,8 @@ def final_step(model: Any, X: Any) -> tuple[Any, Any]:
             model = model.best_estimator_
         else:
             raise ValueError(f"Expected one of oxsvm's estimators, not {type(model).__name__}.")
+    if model._output_dtype:
+        raise ValueError("A model with several outputs has no one margin to draw. Fit one column.")
     return model, X
 
 

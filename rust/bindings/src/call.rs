@@ -54,7 +54,7 @@ impl Control {
         let watcher = |Progress { solved, problems, gap }| {
             callback::attach(|py| {
                 py.check_signals()?;
-                let tell = |report| callback::call(py, report, (solved, problems, gap)).map(drop);
+                let tell = |report: &Py<PyAny>| report.call1(py, (solved, problems, gap)).map(drop);
                 self.report.iter().try_for_each(tell)
             })
         };

@@ -1,6 +1,7 @@
 //! Fits kernel models.
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use oxsvm_core::data::Indicator;
 use oxsvm_core::model::Coefficients;
 use oxsvm_core::train::{
     self, Calibration, Fitted, Formulation, Options, Settings, Split, TrainingSet,
@@ -31,6 +32,20 @@ impl CoefficientsArg<'_> {
 }
 
 #[derive(FromPyObject)]
+pub struct IndicatorArg<'py> {
+    starts: PyReadonlyArray1<'py, usize>,
+    rows: Numbers<'py>,
+    factors: PyReadonlyArray2<'py, f64>,
+}
+
+impl IndicatorArg<'_> {
+    pub fn view(&self) -> PyResult<Indicator<'_>> {
+        let (starts, rows) = (self.starts.as_slice()?, self.rows.as_slice()?);
+        Ok(Indicator { starts, rows, factors: self.factors.as_slice()? })
+    }
+}
+
+#[derive(FromPyObject)]
 struct SplitArg<'py> {
     train: Numbers<'py>,
     test: Numbers<'py>,
@@ -56,6 +71,9 @@ pub struct TrainingSetArg<'py> {
     classes: Vec<Numbers<'py>>,
     weights: Floats<'py>,
     targets: Floats<'py>,
+    outputs: usize,
+    quantiles: Floats<'py>,
+    labels: Option<IndicatorArg<'py>>,
     factors: Floats<'py>,
     held_out: Numbers<'py>,
     start: Option<CoefficientsArg<'py>>,
@@ -68,6 +86,9 @@ impl TrainingSetArg<'_> {
             classes: self.classes.iter().map(|class| class.as_slice()).collect::<Result<_, _>>()?,
             weights: self.weights.as_slice()?,
             targets: self.targets.as_slice()?,
+            outputs: self.outputs,
+            quantiles: self.quantiles.as_slice()?,
+            labels: self.labels.as_ref().map(IndicatorArg::view).transpose()?,
             factors: self.factors.as_slice()?,
             held_out: self.held_out.as_slice()?,
             start: self.start.as_ref().map(CoefficientsArg::view).transpose()?,
@@ -91,7 +112,7 @@ impl FormulationArg {
             "hinge" => Formulation::Svc { c, squared: false },
             "squared_hinge" => Formulation::Svc { c, squared: true },
             "nu_svc" => Formulation::NuSvc { nu },
-            "epsilon_svr" => Formulation::Svr { c, epsilon },
+            "epsilon_svr" => Formulation::Svr { c, epsilon, quantile: 0.5 },
             "nu_svr" => Formulation::NuSvr { c, nu },
             "one_class" => Formulation::OneClass { nu },
             name => return Err(PyValueError::new_err(format!("No formulation named {name}."))),

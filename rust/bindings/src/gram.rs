@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
 use oxsvm_core::kernel::{BlockFunction, Formula, Gram, Operator, Precomputed, Vectors};
+use oxsvm_core::plan::tile::outlasts_a_fit;
 use oxsvm_simd::headroom::zeros;
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
@@ -11,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyFloat;
 
 use crate::arrays::MatrixArg;
-use crate::call::Control;
+use crate::call::{Control, guarded};
 use crate::callback;
 use crate::plugin::Prepared;
 
@@ -75,7 +76,7 @@ fn block_function(function: Py<PyAny>) -> BlockFunction {
         let mut values = zeros(rows.len() * columns.len());
         callback::attach(|py| {
             let numbers = (rows.to_vec().into_pyarray(py), columns.to_vec().into_pyarray(py));
-            let block = callback::call(py, &function, numbers)?;
+            let block = function.bind(py).call1(numbers)?;
             values.copy_from_slice(block.extract::<PyReadonlyArray2<f64>>()?.as_slice()?);
             Ok(values)
         })
@@ -118,4 +119,27 @@ pub fn fill(
             queries.fill(rows, &columns, out, run)
         })
     })
+}
+
+/// Writes the values among all of the kernel's own samples.
+#[pyfunction]
+pub fn fill_square(
+    py: Python<'_>,
+    gram: GramArg,
+    mut out: PyReadwriteArray2<f64>,
+    control: Control,
+) -> PyResult<()> {
+    let (gram, out) = (gram.view()?, out.as_slice_mut()?);
+    let samples = Vec::from_iter(0..out.len().isqrt() as u32);
+    control.run(py, |run| {
+        run.execute(gram.shareable_cycles(out.len() as f64), || {
+            gram.fill_square(&samples, out, run)
+        })
+    })
+}
+
+#[pyfunction]
+pub fn is_expensive(gram: GramArg) -> PyResult<bool> {
+    let gram = gram.view()?;
+    guarded(|| Ok(outlasts_a_fit(gram.tile(), gram.cost())))
 }

@@ -46,5 +46,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(linear::fit_linear, module)?)?;
     module.add_function(wrap_pyfunction!(linear::linear_scores, module)?)?;
     module.add_function(wrap_pyfunction!(predict::decide, module)?)?;
+    module.add_function(wrap_pyfunction!(predict::fit_sigmoid, module)?)?;
+    module.add_function(wrap_pyfunction!(gram::fill_square, module)?)?;
+    module.add_function(wrap_pyfunction!(gram::is_expensive, module)?)?;
     Ok(())
 }

@@ -2,13 +2,14 @@
 
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
 use oxsvm_core::data::Weights;
-use oxsvm_core::linear::{self, Intercept, Limits, Problem, Task};
+use oxsvm_core::linear::{self, Intercept, Limits, Problem, State, Task};
 use oxsvm_core::model::predict_linear;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::arrays::MatrixArg;
 use crate::call::{Control, stop_name};
+use crate::fit::IndicatorArg;
 use crate::predict::OutputArg;
 
 /// `weights` has a row for each column of `matrix`.
@@ -34,7 +35,7 @@ pub struct ProblemArg<'py> {
     rows: PyReadonlyArray1<'py, u32>,
     costs: PyReadonlyArray1<'py, f64>,
     labels: PyReadonlyArray1<'py, u32>,
-    outputs: usize,
+    indicator: Option<IndicatorArg<'py>>,
     targets: PyReadonlyArray1<'py, f64>,
     epsilon: f64,
 }
@@ -42,10 +43,11 @@ pub struct ProblemArg<'py> {
 impl ProblemArg<'_> {
     fn task(&self) -> PyResult<Task<'_>> {
         let (labels, squared) = (self.labels.as_slice()?, self.squared);
-        // Two classes have one output, for the second.
-        let first = u32::from(self.outputs == 1);
+        let indicator = self.indicator.as_ref().map(IndicatorArg::view).transpose()?;
         Ok(match self.name.as_str() {
-            name @ ("l1" | "l2") => Task::OneVsRest { labels, first, squared, l1: name == "l1" },
+            name @ ("l1" | "l2") if let Some(labels) = indicator => {
+                Task::Labels { labels, squared, l1: name == "l1" }
+            }
             "crammer_singer" => Task::CrammerSinger { labels },
             "regression" => Task::Regression {
                 targets: self.targets.as_slice()?,
@@ -65,26 +67,37 @@ pub struct LinearOptionsArg {
     max_iter: u64,
 }
 
-/// Writes the weights and then the intercepts to `out`, and returns the iterations, the gap and why
-/// it stopped.
+/// Python's `LinearState`.
+#[derive(FromPyObject)]
+pub struct StateArg<'py> {
+    weights: PyReadwriteArray2<'py, f64>,
+    duals: PyReadwriteArray2<'py, f64>,
+}
+
+/// Takes each problem's state to its optimum. Returns the iterations, the gap and why it stopped.
 #[pyfunction]
 pub fn fit_linear(
     py: Python<'_>,
     matrix: MatrixArg,
-    problem: ProblemArg,
+    problems: Vec<ProblemArg>,
+    mut states: Vec<StateArg>,
     options: LinearOptionsArg,
-    mut out: PyReadwriteArray2<f64>,
     control: Control,
-) -> PyResult<(u64, f64, &'static str)> {
+) -> PyResult<Vec<(u64, f64, &'static str)>> {
     let LinearOptionsArg { intercept_scaling, tol, max_iter } = options;
-    let problem = Problem {
-        matrix: matrix.view()?,
-        rows: problem.rows.as_slice()?,
-        costs: problem.costs.as_slice()?,
-        task: problem.task()?,
-        intercept: intercept_scaling.map_or(Intercept::None, Intercept::Scaled),
-    };
-    let (limits, forced, out) = (Limits { tol, max_iter }, control.forced(), out.as_slice_mut()?);
-    let report = control.run(py, |run| linear::fit(&problem, limits, &forced, out, run))?;
-    Ok((report.iterations, report.gap, stop_name(report.stop)))
+    let problems =
+        problems.iter().zip(&mut states).map(|(problem, StateArg { weights, duals })| {
+            let state = State { weights: weights.as_slice_mut()?, duals: duals.as_slice_mut()? };
+            let (rows, costs) = (problem.rows.as_slice()?, problem.costs.as_slice()?);
+            Ok(Problem { rows, costs, task: problem.task()?, state: state.into() })
+        });
+    let (matrix, problems) = (matrix.view()?, problems.collect::<PyResult<Vec<_>>>()?);
+    let intercept = intercept_scaling.map_or(Intercept::None, Intercept::Scaled);
+    let (limits, forced) = (Limits { tol, max_iter }, control.forced());
+    let reports =
+        control.run(py, |run| linear::fit(matrix, &problems, intercept, limits, &forced, run))?;
+    Ok(reports
+        .iter()
+        .map(|report| (report.iterations, report.gap, stop_name(report.stop)))
+        .collect())
 }

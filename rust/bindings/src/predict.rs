@@ -1,7 +1,7 @@
 //! Evaluates kernel models. Python allocates the outputs.
 
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2, PyUntypedArrayMethods};
-use oxsvm_core::model::{self, Output, SparseWeights};
+use oxsvm_core::model::{self, Output, Sigmoid, SparseWeights};
 use oxsvm_core::plan::predict::Accuracy;
 use oxsvm_simd::headroom::zeros;
 use pyo3::exceptions::PyValueError;
@@ -93,6 +93,17 @@ impl Predictor {
     }
 }
 
+/// Platt's a and b.
+#[pyfunction]
+pub fn fit_sigmoid(
+    scores: PyReadonlyArray1<f64>,
+    signs: PyReadonlyArray1<f64>,
+    weights: PyReadonlyArray1<f64>,
+) -> PyResult<(f64, f64)> {
+    let Sigmoid { a, b } = Sigmoid::fit(scores.as_slice()?, signs.as_slice()?, weights.as_slice()?);
+    Ok((a, b))
+}
+
 /// Writes the output for pair scores that are already known.
 #[pyfunction]
 pub fn decide(
@@ -104,7 +115,7 @@ pub fn decide(
     let (scores, out) = (scores.as_slice()?, out.as_slice_mut()?);
     guarded(|| {
         let mut own = zeros(pairs);
-        scores.chunks(pairs).zip(out.chunks_mut(output.width(classes))).try_for_each(
+        scores.chunks(pairs).zip(out.chunks_mut(output.width(classes, pairs))).try_for_each(
             |(scores, out)| {
                 own.copy_from_slice(scores);
                 output.decide(&mut own, classes, out)

@@ -28,6 +28,7 @@ pub fn shape(samples: usize, cost: f64) -> Shape {
         path: 1,
         solves_per_sample: 1,
         repeats: 1,
+        is_regression: false,
         values: (samples as f64).powi(2),
         tile: Tile::Dense,
         cost,

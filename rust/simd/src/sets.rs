@@ -41,7 +41,7 @@ pub fn count_shared<'a, T: Real, E>(
                 *out = sums;
             });
         }
-        let lines = span.clone().zip(&counts).zip(totals.chunks_exact_mut(SET_SPAN));
+        let lines = span.clone().zip(&counts).zip(totals.as_chunks_mut::<SET_SPAN>().0);
         vectorized!(|_| for ((r, counts), out) in lines {
             let start = offsets.map(|(own, other)| (own[r], &other[columns.start..]));
             widen(counts, unit, start, out);

@@ -26,6 +26,7 @@ use oxsvm_simd::{Real, spans};
 pub use precomputed::{GatherIndex, Precomputed};
 pub use runs::{AlignedRun, AlignedRuns, GRAIN};
 use tiles::{dense, quantised, sparse};
+pub(crate) use vectors::Extent;
 pub use vectors::Vectors;
 
 use crate::plan::Tile;

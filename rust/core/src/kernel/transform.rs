@@ -135,7 +135,7 @@ impl Transform {
     }
 
     #[inline(always)]
-    fn renumber(&self, column: usize) -> Option<usize> {
+    pub fn renumber(&self, column: usize) -> Option<usize> {
         self.kept.as_ref().map_or(Some(column), |kept| kept.binary_search(&(column as u32)).ok())
     }
 

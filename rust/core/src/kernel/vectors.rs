@@ -32,6 +32,13 @@ pub struct Vectors<'a> {
     nearly_quantised: OnceLock<Quantised>,
 }
 
+/// A row's length, and the dot product of the centre with the row less the centre.
+#[derive(Clone, Copy)]
+pub(crate) struct Extent {
+    pub length: f64,
+    pub overlap: f64,
+}
+
 /// Converted rows and, for each that was asked for, its place among them.
 pub(super) struct Fetched<'a, T> {
     pub rows: &'a Rows<T>,
@@ -277,15 +284,17 @@ impl<'a> Vectors<'a> {
         Ok(Hyperplane { columns, weights, shift })
     }
 
-    /// A bound on the rounding error of the sum over `terms` of dot products with a like sample,
-    /// if no centre is taken from them first.
-    pub(crate) fn expansion_error(&self, terms: &[Term]) -> f64 {
-        let (mut buffer, mut total, mut longest) = (RowBuffer::default(), 0.0, 0.0f64);
-        vectorized!(|simd| for &(sample, factor) in terms {
-            let values = self.matrix.row(sample as usize, &mut buffer).values;
-            let length = dot(simd, values, values).sqrt();
-            (total, longest) = (total + factor.abs() * length, longest.max(length));
-        });
-        f64::EPSILON * total * longest
+    /// Each row's, for the linear kernel.
+    pub(crate) fn extents(&self) -> Vec<Extent> {
+        let (transform, mut buffer) = (self.transform(), RowBuffer::default());
+        let square: f64 = transform.centre().iter().map(|c| c * c).sum();
+        let extent = |sample| {
+            let (row, mut overlap) = (self.matrix.row(sample, &mut buffer), -square);
+            row.for_each(|j, x| {
+                overlap += transform.renumber(j).map_or(0.0, |j| x * transform.centre()[j])
+            });
+            Extent { length: vectorized!(|simd| dot(simd, row.values, row.values)).sqrt(), overlap }
+        };
+        (0..self.matrix.rows).map(extent).collect()
     }
 }

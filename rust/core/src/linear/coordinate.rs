@@ -38,6 +38,7 @@ const FEWEST_JUDGED: f64 = 14.0;
 pub fn solve(
     design: &Design,
     loss: &Loss,
+    starts: &[Iterate],
     plan: &Plan,
     limits: Limits,
     run: &Run,
@@ -51,7 +52,7 @@ pub fn solve(
         _ if loss.outputs <= 8 => CoordinateDescent::<Lanes<f32, 8>>::solve,
         _ => CoordinateDescent::<Lanes<f32, 16>>::solve,
     };
-    solve(design, loss, plan.newton_epochs, limits, run)
+    solve(design, loss, starts, plan.newton_epochs, limits, run)
 }
 
 struct CoordinateDescent<'a, W> {
@@ -81,7 +82,9 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
         let typical = (squares.iter().sum::<f64>() / squares.len() as f64).max(1e-12);
         Self {
             weights: W::zeroed(design.width(), loss.outputs),
-            intercepts: vec![if free { loss.location().centre } else { 0.0 }; loss.outputs],
+            intercepts: (0..loss.outputs)
+                .map(|k| if free { loss.location(k).centre } else { 0.0 })
+                .collect(),
             sums: vec![0.0; loss.outputs],
             duals: vec![0.0; loss.costs.len()],
             shrunk: vec![false; loss.costs.len()],
@@ -95,6 +98,7 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
     fn solve(
         design: &'a Design,
         loss: &'a Loss,
+        starts: &[Iterate],
         newton_epochs: f64,
         limits: Limits,
         run: &Run,
@@ -102,9 +106,37 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
         let size = if let Shape::Simplex { .. } = loss.shape { loss.outputs } else { 1 };
         let (mut descent, mut reports) =
             (Self::new(design, loss), vec![Report::UNSOLVED; loss.outputs / size]);
+        descent.resume(starts);
         run.in_time(descent.iterate(&mut reports, newton_epochs, limits, run))?;
         let point = |(problem, report)| descent.point(problem * size..(problem + 1) * size, report);
         Ok(reports.into_iter().enumerate().map(point).collect())
+    }
+
+    /// Takes the dual variables of each problem that has some, and the weights that they add up to.
+    fn resume(&mut self, starts: &[Iterate]) {
+        let (design, loss, k) = (self.design, self.loss, self.loss.outputs);
+        let Shape::Intervals { low, high, squared } = &loss.shape else { return };
+        let warm = Vec::from_iter(
+            starts
+                .iter()
+                .enumerate()
+                .filter(|(_, start)| start.duals.iter().any(|&dual| dual != 0.0)),
+        );
+        let (mut buffer, mut steps) = (W::Buffer::default(), vec![0.0; k]);
+        let cap = if *squared { f64::INFINITY } else { 1.0 };
+        vectorized!(|simd| for i in 0..if warm.is_empty() { 0 } else { design.len() } {
+            for &(output, start) in &warm {
+                let e = i * k + output;
+                let reach =
+                    |edge: f64| if edge.is_finite() && loss.costs[e] > 0.0 { cap } else { 0.0 };
+                self.duals[e] = start.duals[i].clamp(-reach(high[e]), reach(low[e]));
+                steps[output] = loss.costs[e] * self.duals[e];
+            }
+            self.add(simd, W::row(design, i, &mut buffer), &steps);
+        });
+        for (output, start) in warm {
+            self.intercepts[output] = design.bias() * start.weights[design.width()];
+        }
     }
 
     fn iterate(
@@ -229,22 +261,25 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
                         steps,
                     ),
                     &Shape::Intervals { ref low, ref high, squared } => {
-                        for (e, (step, &score)) in (first..).zip(steps.iter_mut().zip(&*scores)) {
-                            let smoothing = (loss.costs[e] * square).max(1e-300);
-                            *step = if self.shrunk[e] {
-                                self.duals[e]
-                            } else {
-                                Interval { low: low[e], high: high[e], squared }.proximal_dual(
-                                    score,
-                                    self.duals[e],
-                                    smoothing,
-                                )
-                            };
+                        // Equal slices and no branch let this run in vectors.
+                        let (low, high, costs) =
+                            (&low[first..][..k], &high[first..][..k], &loss.costs[first..][..k]);
+                        let (duals, shrunk) =
+                            (&self.duals[first..][..k], &self.shrunk[first..][..k]);
+                        for e in 0..k {
+                            let interval = Interval { low: low[e], high: high[e], squared };
+                            let dual = interval.proximal_dual(
+                                scores[e],
+                                duals[e],
+                                (costs[e] * square).max(1e-300),
+                            );
+                            steps[e] = std::hint::select_unpredictable(shrunk[e], duals[e], dual);
                         }
                     }
                 }
-                for (e, step) in (first..).zip(&mut *steps) {
-                    (self.duals[e], *step) = (*step, loss.costs[e] * (*step - self.duals[e]));
+                let (duals, costs) = (&mut self.duals[first..][..k], &loss.costs[first..][..k]);
+                for e in 0..k {
+                    (duals[e], steps[e]) = (steps[e], costs[e] * (steps[e] - duals[e]));
                 }
                 self.add(simd, row, steps);
             });
@@ -317,11 +352,11 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
                 }
             }
         }
-        let (penalties, target_scale) = (self.penalties(), loss.location().scale);
+        let penalties = self.penalties();
         let gap = |(problem, (measure, active)): (usize, (Measure, f64))| {
             let outputs = problem * size..(problem + 1) * size;
             let unbalanced: f64 = outputs
-                .map(|k| design.intercept_gap(self.intercept_residual(k), target_scale))
+                .map(|k| design.intercept_gap(self.intercept_residual(k), loss.location(k).scale))
                 .sum();
             let objective = measure.loss + penalties[problem * size..][..size].iter().sum::<f64>();
             let gap = if objective == 0.0 { 0.0 } else { (measure.gap + unbalanced) / objective };

@@ -106,6 +106,15 @@ impl<'a> Data<'a> {
         Design::new(matrix, rows, intercept)
     }
 
+    /// The reverse of [`Self::restore`], unless columns were centred.
+    pub fn adopt(&self, weight: impl Fn(usize) -> f64) -> Option<Vec<f64>> {
+        let Some(copy) = &self.copy else {
+            return Some((0..=self.matrix.columns).map(weight).collect());
+        };
+        let columns = copy.plain.iter().map(|&column| column as usize).chain([self.matrix.columns]);
+        copy.offset.is_empty().then(|| columns.map(weight).collect())
+    }
+
     /// Calls `set(column, weight)` in the caller's terms, last for the intercept, which counts as
     /// the column after the others. `weights` is one output's, on the design.
     pub fn restore(&self, weights: &[f64], mut set: impl FnMut(usize, f64)) {

@@ -118,34 +118,39 @@ impl Interval {
 impl Loss {
     /// Some `outputs` of a task. Its arrays and `costs` are indexed by `rows`.
     pub fn new(task: Task, rows: &[u32], costs: &[f64], outputs: Range<usize>) -> Self {
-        let (count, rows) = (outputs.len(), rows.iter().map(|&row| row as usize));
-        let costs =
-            Vec::from_iter(rows.clone().flat_map(|row| std::iter::repeat_n(costs[row], count)));
-        let margins = |positive: &dyn Fn(usize, usize) -> bool, squared| {
-            let (mut low, mut high) =
-                (vec![f64::NEG_INFINITY; costs.len()], vec![-1.0; costs.len()]);
-            for (i, row) in rows.clone().enumerate() {
-                for k in (0..count).filter(|k| positive(row, outputs.start + k)) {
-                    (low[i * count + k], high[i * count + k]) = (1.0, f64::INFINITY);
+        let (count, each) = (outputs.len(), || rows.iter().map(|&row| row as usize));
+        let (all_rows, mut costs) = (
+            costs.len(),
+            Vec::from_iter(each().flat_map(|row| std::iter::repeat_n(costs[row], count))),
+        );
+        let margin =
+            |positive| if positive { (1.0, f64::INFINITY) } else { (f64::NEG_INFINITY, -1.0) };
+        let (low, high) = match task {
+            Task::Labels { labels, .. } => {
+                let (mut low, mut high) = (vec![0.0; costs.len()], vec![0.0; costs.len()]);
+                for (k, output) in outputs.enumerate() {
+                    for (e, is_set) in (k..).step_by(count).zip(labels.column(output, rows)) {
+                        (low[e], high[e]) = margin(is_set);
+                        costs[e] *= labels.factor(output, is_set);
+                    }
                 }
+                (low, high)
             }
-            Shape::Intervals { low, high, squared }
-        };
-        let shape = match task {
-            Task::OneVsRest { labels, first, squared, .. } => {
-                margins(&|row, output| labels[row] as usize == output + first as usize, squared)
+            Task::Signs { signs, .. } => each().map(|row| margin(signs[row] > 0.0)).unzip(),
+            Task::Regression { targets, epsilon, .. } => {
+                let own = |row| outputs.clone().map(move |output| targets[output * all_rows + row]);
+                each().flat_map(own).map(|target| (target - epsilon, target + epsilon)).unzip()
             }
-            Task::Signs { signs, squared } => margins(&|row, _| signs[row] > 0.0, squared),
             Task::CrammerSinger { labels } => {
-                Shape::Simplex { labels: rows.map(|row| labels[row]).collect() }
-            }
-            Task::Regression { targets, epsilon, squared } => {
-                let (low, high) =
-                    rows.map(|row| (targets[row] - epsilon, targets[row] + epsilon)).unzip();
-                Shape::Intervals { low, high, squared }
+                let shape = Shape::Simplex { labels: each().map(|row| labels[row]).collect() };
+                return Self { outputs: count, costs, shape };
             }
         };
-        Self { outputs: count, costs, shape }
+        Self {
+            outputs: count,
+            costs,
+            shape: Shape::Intervals { low, high, squared: task.is_squared() },
+        }
     }
 
     /// Whether it is smooth without a width.
@@ -158,12 +163,13 @@ impl Loss {
         smoothing + 0.5 * f64::from(self.is_squared())
     }
 
-    pub fn location(&self) -> Location {
+    pub fn location(&self, output: usize) -> Location {
         match &self.shape {
             Shape::Intervals { low, high, .. } if (low[0] + high[0]).is_finite() => {
-                let total: f64 = self.costs.iter().sum();
+                let entries = || (output..low.len()).step_by(self.outputs);
+                let total: f64 = entries().map(|i| self.costs[i]).sum();
                 let mean = |of: &dyn Fn(f64) -> f64| {
-                    (0..low.len())
+                    entries()
                         .map(|i| self.costs[i] / total * of(0.5 * (low[i] + high[i])))
                         .sum::<f64>()
                 };

@@ -7,6 +7,7 @@
 mod coordinate;
 mod data;
 mod design;
+mod fit;
 mod hessian;
 mod l1;
 mod lanes;
@@ -14,19 +15,15 @@ mod loss;
 mod newton;
 mod weights;
 
-use std::ops::Range;
-use std::sync::Mutex;
-
 pub(crate) use data::Data;
 use design::Design;
+pub use fit::{Problem, State, fit};
 use loss::Loss;
-use oxsvm_plugin::Matrix;
-use oxsvm_simd::headroom::{Headroom, zeros};
+use oxsvm_simd::headroom::zeros;
 
-use crate::data::Hyperplane;
+use crate::data::{Hyperplane, Indicator};
 use crate::plan::Forced;
-use crate::plan::linear::{Plan, Shape, Solver};
-use crate::runtime::{Phase, Run, Stop, lock, map, threads};
+use crate::runtime::{Run, Stop};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,10 +35,9 @@ pub enum Intercept {
 
 #[derive(Clone, Copy)]
 pub enum Task<'a> {
-    /// One output for each class from `first` on, against the rest.
-    OneVsRest {
-        labels: &'a [u32],
-        first: u32,
+    /// Several labels, or each class against the rest.
+    Labels {
+        labels: Indicator<'a>,
         squared: bool,
         l1: bool,
     },
@@ -53,6 +49,7 @@ pub enum Task<'a> {
     CrammerSinger {
         labels: &'a [u32],
     },
+    /// The targets are those of each output in turn.
     Regression {
         targets: &'a [f64],
         epsilon: f64,
@@ -63,7 +60,7 @@ pub enum Task<'a> {
 impl Task<'_> {
     fn is_squared(self) -> bool {
         match self {
-            Self::OneVsRest { squared, .. }
+            Self::Labels { squared, .. }
             | Self::Signs { squared, .. }
             | Self::Regression { squared, .. } => squared,
             Self::CrammerSinger { .. } => false,
@@ -126,104 +123,6 @@ impl Limits {
             () => run.out_of_time().then_some(Stop::OutOfTime),
         })
     }
-}
-
-pub struct Problem<'a> {
-    pub matrix: Matrix<'a>,
-    /// The rows to fit. `costs` is by row of `matrix`, and positive on these.
-    pub rows: &'a [u32],
-    pub costs: &'a [f64],
-    pub task: Task<'a>,
-    pub intercept: Intercept,
-}
-
-/// Writes to `out`, which must be zero: each column's weight in each output, then the intercepts.
-pub fn fit(
-    problem: &Problem,
-    limits: Limits,
-    forced: &Forced,
-    out: &mut [f64],
-    run: &Run,
-) -> Result<Report> {
-    let Problem { matrix, rows, costs, task, intercept } = *problem;
-    let (outputs, l1) =
-        (out.len() / (matrix.columns + 1), matches!(task, Task::OneVsRest { l1: true, .. }));
-    let coupled = if let Task::CrammerSinger { .. } = task { outputs } else { 1 };
-    let aim = Limits { tol: design::shape(&matrix, matrix.rows).tol(limits.tol), ..limits };
-    let reports = run.execute(20.0 * (matrix.stored() * outputs) as f64, || {
-        let data = run.time(Phase::Preparation, || Data::new(matrix, intercept, !l1, run));
-        let Some(data) = run.in_time(data)? else { return Ok(vec![vec![Report::UNSOLVED]]) };
-        let (design, out) = (data.design(rows), Mutex::new(out));
-        let mean_cost =
-            rows.iter().map(|&row| costs[row as usize]).sum::<f64>() / rows.len() as f64;
-        let (squared, dual_curvature) = (task.is_squared(), mean_cost * design.mean_square());
-        let shape = Shape { rows: design.shape, outputs, coupled, squared, l1, dual_curvature };
-        let plan = Plan::new(&shape, aim.tol, threads(), forced);
-        run.note(|| format!("plan: {plan}"));
-        let together = plan.outputs_together;
-        run.solve_each(outputs.div_ceil(together), usize::MAX, |(), index| {
-            if run.is_overdue()? {
-                return Ok(Some(vec![Report::UNSOLVED]));
-            }
-            let own = index * together..outputs.min((index + 1) * together);
-            let _headroom = Headroom::claim(own.len() * (64 * design.len() + 16 * design.width()));
-            let loss_of = |outputs| Loss::new(task, rows, costs, outputs);
-            let points = begin(&data, &design, &loss_of, own.clone(), &plan, aim, run)?;
-            map(f64::INFINITY, own.step_by(coupled).zip(points), |(first, mut point)| {
-                if plan.solver != Solver::ProximalNewton && point.report.stop == Stop::Stalled {
-                    if plan.solver == Solver::CoordinateDescent {
-                        run.note(|| "hand-over: from coordinate descent to Newton's method".into());
-                    }
-                    let loss = loss_of(first..first + coupled);
-                    point = newton::solve(&design, &loss, point, aim, plan.direction, None, run)?.0;
-                }
-                let mut out = lock(&out);
-                for k in 0..coupled {
-                    let weights =
-                        Vec::from_iter(point.weights[k..].iter().step_by(coupled).copied());
-                    data.restore(&weights, |column, weight| {
-                        out[column * outputs + first + k] = weight
-                    });
-                }
-                Ok(point.report)
-            })
-            .map(Some)
-        })
-    })?;
-    let worst = reports.into_iter().flatten().fold(Report::default(), |a, b| Report {
-        iterations: a.iterations.max(b.iterations),
-        gap: a.gap.max(b.gap),
-        stop: a.stop.max(b.stop),
-    });
-    Ok(Report { stop: if worst.gap <= limits.tol { Stop::Converged } else { worst.stop }, ..worst })
-}
-
-/// A point for each problem among `outputs`. With the L2 penalty, one that is `Stalled` is left to
-/// Newton's method.
-fn begin(
-    data: &Data,
-    design: &Design,
-    loss_of: &dyn Fn(Range<usize>) -> Loss,
-    outputs: Range<usize>,
-    plan: &Plan,
-    limits: Limits,
-    run: &Run,
-) -> Result<Vec<Iterate>> {
-    if plan.solver == Solver::CoordinateDescent {
-        return run.time(Phase::CoordinateDescent, || {
-            coordinate::solve(design, &loss_of(outputs), plan, limits, run)
-        });
-    }
-    let mut point = Iterate::origin(design, outputs.len());
-    if plan.solver == Solver::ProximalNewton {
-        let (_headroom, loss) =
-            (Headroom::claim(96 * (design.len() + design.width())), loss_of(outputs));
-        run.time(Phase::ProximalNewton, || match data.origin() {
-            Some(origin) => l1::offsets::solve(design, origin, loss, &mut point, limits, run),
-            None => l1::solve(design, &loss, &mut point, limits, run),
-        })?;
-    }
-    Ok(vec![point])
 }
 
 /// What [`solve_dual`] finds.

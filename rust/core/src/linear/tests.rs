@@ -8,8 +8,9 @@ const TIGHT: Limits = Limits { tol: 1e-11, max_iter: 100_000 };
 fn solve(points: &Points, task: Task, routes: &[&str], limits: Limits) -> (Vec<f64>, Report) {
     let (costs, mut out) = (&vec![1.0; points.signs.len()], vec![0.0; COLUMNS + 1]);
     let (matrix, intercept) = (points.matrix(), Intercept::Scaled(1.0));
-    let problem = Problem { matrix, rows: &points.samples, costs, task, intercept };
-    let report = with_run(|run| fit(&problem, limits, &forced(routes), &mut out, run));
+    let state = State { weights: &mut out, duals: &mut [] }.into();
+    let problems = [Problem { rows: &points.samples, costs, task, state }];
+    let report = with_run(|run| fit(matrix, &problems, intercept, limits, &forced(routes), run))[0];
     (out, report)
 }
 
@@ -63,8 +64,9 @@ fn the_solvers_agree_on_the_hinge_loss() {
 #[test]
 fn the_l1_solution_meets_the_subgradient_conditions() {
     let points = Points::new(30);
-    let labels = &Vec::from_iter(points.signs.iter().map(|&sign| u32::from(sign > 0.0)));
-    let task = Task::OneVsRest { labels, first: 1, squared: true, l1: true };
+    let rows = &Vec::from_iter((0..30).filter(|&row| points.signs[row as usize] > 0.0));
+    let labels = Indicator { starts: &[0, rows.len()], rows, factors: &[1.0; 2] };
+    let task = Task::Labels { labels, squared: true, l1: true };
     let weights = solve(&points, task, &[], TIGHT).0;
     for (weight, found) in weights.iter().zip(neg_gradient(&points, &weights)) {
         assert_near(

@@ -5,8 +5,8 @@
 //! matters only if more than the root of their number do, so that many are scored in both precisions,
 //! and the bound is far above both the estimate and the largest error seen.
 
+use super::Coefficients;
 use super::scorer::Scorer;
-use super::{Coefficients, class_pairs};
 use crate::Result;
 use crate::kernel::{Formula, Gram};
 use crate::plan::Precision;
@@ -25,8 +25,9 @@ pub struct Approximation {
     pub scorer: Scorer<f32>,
     /// By pair: the bound for a row whose own factor is 1.
     pub bounds: Vec<f64>,
-    /// The first pair's standard deviation of scores, but for outliers.
-    pub scale: f64,
+    /// The largest of them, and the largest as a share of its own scores' standard deviation.
+    pub largest: f64,
+    pub largest_share: f64,
     formula: Formula,
     /// The least factor that a row is given.
     pub typical: f64,
@@ -58,24 +59,33 @@ impl Approximation {
         }
         let walk =
             |pair| model.terms(pair).map(|(s, c)| (c * by_vector[s]).powi(2)).sum::<f64>().sqrt();
-        let walks = Vec::from_iter(class_pairs(model.classes()).map(walk));
+        let walks = Vec::from_iter(model.problems().map(walk));
         let typical = median(&mut by_row);
-        let mut found = Self { scorer, bounds: walks, scale: 0.0, formula, typical };
-        let worst = found.probe(gram, model.support, exact, run)?;
+        let mut found =
+            Self { scorer, bounds: walks, largest: 0.0, largest_share: 0.0, formula, typical };
+        let (worst, scores) = found.probe(gram, model.support, exact, run)?;
         let unit = (PROBE_SAFETY * worst).max(ESTIMATE_SAFETY * roundoff);
         found.bounds.iter_mut().for_each(|bound| *bound *= unit);
-        run.note(|| format!("error: {worst:.1e} seen, {roundoff:.1e} estimated"));
+        for (pair, &bound) in found.bounds.iter().enumerate() {
+            found.largest = found.largest.max(bound);
+            if model.classes() == 1 {
+                let own =
+                    Vec::from_iter(scores.iter().skip(pair).step_by(found.bounds.len()).copied());
+                found.largest_share = found.largest_share.max(bound / deviation(own));
+            }
+        }
         Ok(worst.is_finite().then_some(found))
     }
 
-    /// The largest error at some support vectors, in units of their bounds. Also sets `scale`.
+    /// The largest error at some support vectors, in units of their bounds. Also gives the scores of a
+    /// model of one class.
     fn probe(
-        &mut self,
+        &self,
         gram: &Gram,
         support: &[u32],
         exact: &Scorer<f64>,
         run: &Run,
-    ) -> Result<f64> {
+    ) -> Result<(f64, Vec<f64>)> {
         let count = support.len().isqrt().max(FEWEST_PROBES).min(support.len());
         let probes = Vec::from_iter((0..count).map(|i| support[i * support.len() / count]));
         let parts = map(count as f64 * exact.cost, probes.chunks(exact.height(count)), |rows| {
@@ -91,13 +101,10 @@ impl Approximation {
                 }
                 Ok(())
             })?;
-            Ok((worst, Vec::from_iter(truth.iter().map(|scores| scores[0]))))
+            Ok((worst, if exact.classes == 1 { truth.concat() } else { vec![] }))
         })?;
-        let mut scores = Vec::from_iter(parts.iter().flat_map(|part| part.1.iter().copied()));
-        let centre = median(&mut scores);
-        self.scale = DEVIATIONS
-            * median(&mut Vec::from_iter(scores.iter().map(|score| (score - centre).abs())));
-        Ok(parts.iter().fold(0.0, |worst, part| part.0.max(worst)))
+        let worst = parts.iter().fold(0.0, |worst, part| part.0.max(worst));
+        Ok((worst, parts.into_iter().flat_map(|part| part.1).collect()))
     }
 
     /// As [`Scorer::score`], with each row's factor on the bounds.
@@ -113,6 +120,13 @@ impl Approximation {
             take(index, scores, factors(self.formula, bounds[index]).0.max(self.typical))
         })
     }
+}
+
+/// The standard deviation, but for outliers.
+fn deviation(mut values: Vec<f64>) -> f64 {
+    let centre = median(&mut values);
+    values.iter_mut().for_each(|value| *value = (*value - centre).abs());
+    DEVIATIONS * median(&mut values)
 }
 
 fn median(values: &mut [f64]) -> f64 {

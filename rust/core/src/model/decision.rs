@@ -1,7 +1,7 @@
 //! From a row's pair scores to what the user asked for.
 
 use super::probability::{Sigmoid, couple};
-use super::{class_pairs, pair_count, pair_index};
+use super::{class_pairs, pair_index};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -19,9 +19,9 @@ pub enum Output<'a> {
 }
 
 impl Output<'_> {
-    pub fn width(self, classes: usize) -> usize {
+    pub fn width(self, classes: usize, scores: usize) -> usize {
         match self {
-            Self::Pairs => pair_count(classes),
+            Self::Pairs => scores,
             Self::Winner(_) => 1,
             Self::Votes | Self::Probabilities(_) => classes,
         }

@@ -11,8 +11,8 @@ mod weights;
 
 pub use decision::Output;
 pub use layout::Coefficients;
-pub(crate) use layout::{class_pairs, pair_count, pair_index};
+pub(crate) use layout::{class_pairs, pair_count, pair_index, problems, row_for};
 pub use linear::predict_linear;
 pub use predict::Predictor;
-pub(crate) use probability::Sigmoid;
+pub use probability::Sigmoid;
 pub use weights::SparseWeights;

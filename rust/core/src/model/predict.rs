@@ -79,7 +79,8 @@ impl Predictor {
         out: &mut [f64],
         run: &Run,
     ) -> Result<()> {
-        let mut slots = Vec::from_iter((0..).zip(out.chunks_mut(output.width(self.exact.classes))));
+        let width = output.width(self.exact.classes, self.exact.intercepts.len());
+        let mut slots = Vec::from_iter((0..).zip(out.chunks_mut(width)));
         let approximation =
             self.approximations.get(precision as usize).and_then(|a| a.get()?.as_ref());
         let direct = self.weights.as_ref().zip(queries.linear());
@@ -126,13 +127,12 @@ fn screen<'a>(
     mut slots: Vec<Slot<'a>>,
     run: &Run,
 ) -> Result<Vec<Slot<'a>>> {
-    let Approximation { scorer, bounds, scale, .. } = approximation;
-    let (allowed, has_signs) = match accuracy {
-        Accuracy::Signs => (f64::INFINITY, true),
-        Accuracy::Relative => (SINGLE_ERROR * scale, false),
-        _ => (SINGLE_ERROR, true),
-    };
-    let largest = bounds.iter().fold(0.0, |most: f64, &bound| most.max(bound));
+    let Approximation { scorer, bounds, .. } = approximation;
+    let (allowed, has_signs) = (
+        if accuracy == Accuracy::Signs { f64::INFINITY } else { SINGLE_ERROR },
+        accuracy != Accuracy::Relative,
+    );
+    let largest = if has_signs { approximation.largest } else { approximation.largest_share };
     let (cycles, height) = (slots.len() as f64 * scorer.cost, scorer.height(slots.len()));
     let settled = map(cycles, slots.chunks_mut(height), |slots| {
         let (rows, mut settled) =

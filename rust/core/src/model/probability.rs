@@ -17,6 +17,11 @@ impl Sigmoid {
         (1.0 / (1.0 + (self.a * score + self.b).exp())).clamp(LEAST, 1.0 - LEAST)
     }
 
+    /// One that is as sure as any, whatever the score.
+    pub fn certain(positive: bool) -> Self {
+        Self { a: 0.0, b: LEAST.ln() * if positive { 1.0 } else { -1.0 } }
+    }
+
     /// Maximum likelihood with Platt's softened labels, by Newton's method with backtracking (Lin,
     /// Lin and Weng, 2007). `a` is never positive: a higher score never lowers the probability.
     pub fn fit(scores: &[f64], signs: &[f64], weights: &[f64]) -> Self {

@@ -6,14 +6,14 @@ use oxsvm_plugin::Expansion;
 use oxsvm_simd::headroom::{Headroom, zeros};
 use oxsvm_simd::{Panels, Real, vectorized};
 
-use super::{Coefficients, class_pairs};
+use super::{Coefficients, problems, row_for};
 use crate::kernel::{Columns, Gram, TileValues, plugin_height};
 use crate::runtime::{Run, task_rows};
 use crate::{Error, Result};
 
-/// With more classes than this, a tile's values meet all of a class's coefficients in one matrix
+/// With more rows of coefficients than this, a tile's values meet all of a class's in one matrix
 /// product. With fewer, most of that product would be padding.
-const FEW_CLASSES: usize = 4;
+const FEW_ROWS: usize = 3;
 /// Bytes of sums that a task should hold, and that it may hold in order to fill a tile's rows.
 const TASK_BYTES: usize = 1 << 19;
 const MOST_TASK_BYTES: usize = 1 << 25;
@@ -49,14 +49,15 @@ impl<T: Real> Scorer<T> {
         let (intercepts, classes) = (model.intercepts.to_vec(), model.classes());
         let _headroom = Headroom::claim(32 * intercepts.len() + 128 * model.support.len());
         let columns = gram.columns::<T>(model.support)?;
-        let columns = if classes <= 2 { columns.fused() } else { columns };
+        let rows = model.values.len() / model.support.len().max(1);
+        let columns = if rows <= 1 { columns.fused() } else { columns };
         let few = || Terms::Few(narrowed(model.values), model.starts[1..].to_vec());
         let terms = match gram {
-            _ if classes > FEW_CLASSES => Terms::Many(segments(model, columns.grain())),
+            _ if rows > FEW_ROWS => Terms::Many(segments(model, columns.grain())),
             Gram::Plugin(data) => expand(data, model)?.map_or_else(few, Terms::Expanded),
             _ => few(),
         };
-        let value = (gram.cost() + classes as f64 / 16.0) * size_of::<T>() as f64 / 4.0;
+        let value = (gram.cost() + rows as f64 / 16.0) * size_of::<T>() as f64 / 4.0;
         let cost = columns.count() as f64 * value + 4.0 * intercepts.len() as f64;
         Ok(Self { columns, classes, intercepts, terms, cost })
     }
@@ -85,7 +86,7 @@ impl<T: Real> Scorer<T> {
     }
 
     fn others(&self) -> usize {
-        (self.classes - 1).max(1)
+        if self.classes > 1 { self.classes - 1 } else { self.intercepts.len() }
     }
 
     fn sums_per_row(&self) -> usize {
@@ -100,8 +101,8 @@ impl<T: Real> Scorer<T> {
                 // A plugin may compare an unusual row with every support vector after all.
                 let (height, step) = (plugin_height(self.cost), self.sums_per_row());
                 for (rows, sums) in rows.chunks(height).zip(sums.chunks_mut(height * step)) {
-                    for ((i, j), pair) in class_pairs(self.classes).zip(pairs) {
-                        let slots = sums[i * self.others() + j.saturating_sub(1)..].iter_mut();
+                    for ((i, j), pair) in problems(self.classes, pairs.len()).zip(pairs) {
+                        let slots = sums[i * self.others() + row_for(j, self.classes)..].iter_mut();
                         let scores = pair.score(data, rows)?;
                         slots.step_by(step).zip(scores).for_each(|(slot, score)| *slot = score);
                         run.check()?;
@@ -161,7 +162,7 @@ impl<T: Real> Scorer<T> {
     fn pair_scores(&self, sums: &[f64], scores: &mut [f64]) {
         let (others, mut pair) = (self.others(), 0);
         if self.classes == 1 {
-            scores[0] = sums[0] + self.intercepts[0];
+            (0..others).for_each(|output| scores[output] = sums[output] + self.intercepts[output]);
         }
         for i in 0..self.classes {
             for j in i + 1..self.classes {
@@ -203,5 +204,5 @@ fn expand(data: &oxsvm_plugin::Prepared, model: &Coefficients) -> Result<Option<
         model.terms(classes).for_each(|(index, value)| coefficients[index] = value);
         Ok(data.expand(&coefficients)?)
     };
-    class_pairs(model.classes()).map(expand_pair).collect()
+    model.problems().map(expand_pair).collect()
 }

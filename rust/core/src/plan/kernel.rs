@@ -24,6 +24,8 @@ const MANY_SOLVES: usize = 15;
 const LARGE_MATRIX_BYTES: f64 = 200e6;
 const CLEAR_SHARE: f64 = 0.7;
 const ENTRY_CYCLES: f64 = 4.0;
+/// What verifying a solve typically costs, in rows of a double-precision Gram matrix.
+const VERIFIED_ROWS: usize = 100;
 /// With more solves than this, sparse rows are read so often that even the linear kernel is stored.
 const FEW_SOLVES: usize = 4;
 /// Rarely do more than this share of a problem's variables move.
@@ -31,6 +33,8 @@ const ROWS_WANTED: f64 = 0.6;
 /// The share of support vectors typically falls as this power of the samples, and each costs this
 /// many rows, counting those of variables that move and come back.
 const SUPPORT_DECAY: f64 = 0.25;
+/// A regression's hardly falls, since noise keeps targets outside the tube.
+const REGRESSION_DECAY: f64 = 0.05;
 const ROWS_PER_SUPPORT: f64 = 1.4;
 /// A share above this has not begun to fall, as on text and embeddings, where it stays high.
 const SATURATED: f64 = 0.95;
@@ -81,6 +85,7 @@ pub struct Shape {
     pub repeats: usize,
     /// The sum of the problems' squared sizes.
     pub values: f64,
+    pub is_regression: bool,
     pub tile: Tile,
     /// Cycles for one kernel value.
     pub cost: f64,
@@ -125,6 +130,8 @@ pub struct WorkingSetPlan {
     /// The shares that go to the worst violators, and at most to the last set's free variables.
     pub worst: f64,
     pub kept: f64,
+    /// The rest are drawn this many neighbours at a time, so that their stored values lie together.
+    pub run: usize,
 }
 
 impl Shape {
@@ -149,10 +156,12 @@ impl Shape {
         (self.samples as f64).powi(2) * precision.bytes() as f64
     }
 
-    /// A path of solves would verify expensive single-precision values again and again.
+    /// Each solve verifies its gap on a few rows in double precision. Enough solves would compute
+    /// more such values than the whole matrix has.
     fn matrix_precision(&self, budget: f64) -> Precision {
         let fits = self.matrix_bytes(Precision::Double) <= 0.9 * budget;
-        let doubles = self.path > 1 && self.value_cost() > EXPENSIVE && fits;
+        let often = self.path > 1 && VERIFIED_ROWS * self.solves_per_sample > self.samples;
+        let doubles = often && self.value_cost() > EXPENSIVE && fits;
         if doubles { Precision::Double } else { self.precision }
     }
 
@@ -165,9 +174,10 @@ impl Shape {
         let by_rows = self.tile.is_dense() || (self.tile.is_sparse() && once);
         // The share of the problems' values that would be computed without it.
         let growth = self.largest_problem as f64 / SMALL as f64;
+        let decay = if self.is_regression { REGRESSION_DECAY } else { SUPPORT_DECAY };
         let wanted = |share| match share {
             SATURATED.. => 1.0,
-            _ => ROWS_PER_SUPPORT * share * growth.powf(-SUPPORT_DECAY),
+            _ => ROWS_PER_SUPPORT * share * growth.powf(-decay),
         };
         let wanted = if growth <= 1.0 { Some(1.0) } else { self.support_share.map(wanted) };
         Some(match () {
@@ -325,8 +335,9 @@ impl Plan {
             Store::RowCache => ((2 * root).next_multiple_of(32).clamp(128, 1024), 0.4, 0.5),
             _ => ((6 * root).next_multiple_of(32).clamp(640, 1024), 0.25, 0.3),
         };
+        let run = if self.store == Store::Recomputed { 1 } else { 16 };
         let size = if samples <= SMALL { variables } else { size.min(largest) };
-        WorkingSetPlan { method: self.method(samples, precision), size, largest, worst, kept }
+        WorkingSetPlan { method: self.method(samples, precision), size, largest, worst, kept, run }
     }
 
     /// The multiple of the tolerance at which shrunk samples are first looked at, before much is

@@ -127,10 +127,14 @@ impl Shape {
     }
 
     fn epoch_cycles(&self) -> f64 {
-        let alone = self.outputs == 1 && !self.rows.is_wide_and_dense();
-        let passes = if alone { 3.0 } else { 1.0 };
+        let (passes, overhead) = match (self.outputs, self.rows.is_wide_and_dense()) {
+            (1, true) => (2.0, 80.0),
+            (_, true) => (1.0, 80.0),
+            (2.., false) if self.rows.sparse => (1.0, 40.0),
+            _ => (3.0, 40.0),
+        };
         let products = passes * self.coupled.div_ceil(8) as f64 * self.rows.product_cost();
-        self.rows.count as f64 * (products + 40.0 * self.coupled as f64)
+        self.rows.count as f64 * (products + overhead * self.coupled as f64)
     }
 
     fn expected_epochs(&self) -> f64 {

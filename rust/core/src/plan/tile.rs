@@ -85,6 +85,12 @@ pub fn mirrors(tile: Tile, cycles: f64, side: usize) -> bool {
     side > 32 && (tile == Tile::Precomputed || cycles > 4.0)
 }
 
+/// Whether values cost so much that a search keeps them, in double precision, for its refit. A
+/// standard kernel's are sooner computed again in single.
+pub fn outlasts_a_fit(tile: Tile, cycles: f64) -> bool {
+    matches!(tile, Tile::Plugin | Tile::Function | Tile::Combined) && cycles >= 40.0
+}
+
 /// The most nodes at which the fast Gauss transform beats the tile, which takes about a cycle a
 /// value at these widths. `window` is the cycles that it takes for one sample.
 pub fn most_nodes(rows: usize, terms: usize, window: f64) -> f64 {

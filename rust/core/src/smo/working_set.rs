@@ -141,11 +141,14 @@ impl Selector {
         }
         let kept = chosen.len() - worst;
 
-        let stride = coprime_stride(active.len, &mut self.random);
-        let (mut position, mut spare) = (self.random.usize(..active.len), Vec::new());
-        for _ in 0..active.len.min(16 * size) {
-            position += stride;
-            position -= if position >= active.len { active.len } else { 0 };
+        let (run, runs) = (self.plan.run, active.len.div_ceil(self.plan.run));
+        let stride = coprime_stride(runs, &mut self.random);
+        let next = |&at: &usize| Some(at + stride - if at + stride >= runs { runs } else { 0 });
+        let starts = std::iter::successors(Some(self.random.usize(..runs)), next).take(runs);
+        let mut spare = Vec::new();
+        for position in
+            starts.flat_map(|at| at * run..active.len.min((at + 1) * run)).take(16 * size)
+        {
             for at in (0..active.sides()).map(|side| Variable { side, position }) {
                 match active.violation(at, biases) {
                     0.0.. => take(&mut chosen, at),

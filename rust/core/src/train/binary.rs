@@ -9,7 +9,7 @@ use super::fitted::PairModel;
 use super::formulation::{Formulation, Reading};
 use super::pair::{Members, Pair};
 use crate::data::Hyperplane;
-use crate::kernel::Vectors;
+use crate::kernel::{Extent, Term, Vectors};
 use crate::linear::{self, Data, Intercept};
 use crate::plan::{self, Plan};
 use crate::runtime::Stop;
@@ -26,8 +26,28 @@ const SAFER_COSTS: [f64; 5] = [1.0, 1e2, 1e4, 1e6, 1e8];
 
 /// The samples of a linear kernel, and their form for the primal solver once a pair has needed it.
 pub struct Linear<'a> {
-    pub vectors: &'a Vectors<'a>,
-    pub data: OnceLock<Option<Data<'a>>>,
+    vectors: &'a Vectors<'a>,
+    data: OnceLock<Option<Data<'a>>>,
+    /// By sample, for pairs that need not form their weights.
+    extents: OnceLock<Vec<Extent>>,
+}
+
+impl<'a> Linear<'a> {
+    pub fn new(vectors: &'a Vectors<'a>) -> Self {
+        Self { vectors, data: OnceLock::new(), extents: OnceLock::new() }
+    }
+
+    /// What the centre adds to the intercept, if the `terms` are accurate enough to be the model.
+    fn shift(&self, terms: &[Term]) -> Option<f64> {
+        let extents = self.extents.get_or_init(|| self.vectors.extents());
+        let (mut total, mut longest, mut shift) = (0.0, 0.0f64, 0.0);
+        for &(sample, factor) in terms {
+            let Extent { length, overlap } = extents[sample as usize];
+            (total, longest) = (total + factor.abs() * length, longest.max(length));
+            shift -= factor * overlap;
+        }
+        (f64::EPSILON * total * longest <= MOST_EXPANSION_ERROR).then_some(shift)
+    }
 }
 
 pub struct Binary<'a, 'k> {
@@ -92,14 +112,17 @@ impl Binary<'_, '_> {
         };
         let mut square: f64 =
             state.beta.iter().zip(&state.product).map(|(b, sum)| scale * b * scale * sum).sum();
-        if let Some(Linear { vectors, .. }) = self.linear {
-            let keep = self.options.all_weights
-                || solved_for.is_some()
-                || vectors.expansion_error(&model.terms) > MOST_EXPANSION_ERROR;
-            let hyperplane = solved_for.map_or_else(|| vectors.collapse(&model.terms), Ok)?;
-            square = hyperplane.weights.iter().map(|weight| weight * weight).sum();
-            model.intercept += hyperplane.shift;
-            model.hyperplane = keep.then_some(hyperplane);
+        if let Some(linear) = self.linear {
+            let is_wanted = self.options.all_weights || solved_for.is_some();
+            model.intercept += match (!is_wanted).then(|| linear.shift(&model.terms)).flatten() {
+                Some(shift) => shift,
+                None => {
+                    let own =
+                        solved_for.map_or_else(|| linear.vectors.collapse(&model.terms), Ok)?;
+                    square = own.weights.iter().map(|weight| weight * weight).sum();
+                    model.hyperplane.insert(own).shift
+                }
+            };
         }
         model.margin = if square < 0.0 { f64::INFINITY } else { square.abs().sqrt().recip() };
         let total = model.intercept + model.terms.iter().map(|term| term.1).sum::<f64>();
@@ -117,7 +140,7 @@ impl Binary<'_, '_> {
         let (dual, run) = (formulation.dual(targets, weights), self.store.run);
         let solver = self.store.plan.solver(samples.len(), settings.max_updates < u64::MAX / 2);
         let primal = formulation.primal(targets).filter(|_| solver != plan::Solver::Smo);
-        let Some(((c, task), Linear { vectors, data })) = primal.zip(self.linear) else {
+        let Some(((c, task), Linear { vectors, data, .. })) = primal.zip(self.linear) else {
             if self.solver.state.primal {
                 self.solver.reset();
             }

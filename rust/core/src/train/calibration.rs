@@ -44,9 +44,10 @@ impl Calibration<'_> {
         formulation: Formulation,
         scores: &[f64],
     ) -> Result<(Sigmoid, Stop)> {
-        let Members { samples, targets: signs, weights } = binary.members;
-        let (frequencies, pair) = (&binary.pair.frequencies(weights), binary.pair.index() as u64);
-        let first = signs.partition_point(|&sign| sign > 0.0);
+        let Members { ref samples, targets: ref signs, positives: first, .. } = *binary.members;
+        // Each label has the folds that it would have alone.
+        let pair = if binary.pair.set.labels.is_some() { 0 } else { binary.pair.index() as u64 };
+        let frequencies = &binary.members.frequencies();
         let fewest = first.min(signs.len() - first);
         let mut solve =
             |folds: &mut dyn Iterator<Item = Fold>| held_out_scores(binary, formulation, folds);
@@ -89,9 +90,9 @@ impl Fold {
 /// shares. The first class has the members below `first`.
 fn random_folds(first: usize, len: usize, folds: usize, seed: u64) -> impl Iterator<Item = Fold> {
     let mut dealt = Vec::from_iter((0..first).chain(0..len - first).map(|i| i % folds));
-    let mut random = fastrand::Rng::with_seed(seed);
-    random.shuffle(&mut dealt[..first]);
-    random.shuffle(&mut dealt[first..]);
+    for class in [0..first, first..len] {
+        fastrand::Rng::with_seed(seed).shuffle(&mut dealt[class]);
+    }
     (0..folds).map(move |fold| Fold {
         copies: dealt.iter().map(|&own| f64::from(own != fold)).collect(),
         test: (0..len).filter(|&member| dealt[member] == fold).collect(),

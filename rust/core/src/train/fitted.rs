@@ -6,7 +6,7 @@ use oxsvm_simd::headroom::{reserve, zeros};
 use super::pair::{Pair, TrainingSet};
 use crate::data::Hyperplane;
 use crate::kernel::Term;
-use crate::model::{Sigmoid, class_pairs};
+use crate::model::{Sigmoid, problems, row_for};
 use crate::runtime::Stop;
 
 /// A pair's model. A positive score favours its first class.
@@ -32,13 +32,27 @@ impl PairModel {
         Self { held_out, hyperplane, ..Self::default() }
     }
 
+    /// For a label that never varies, and so always has this `score`.
+    pub fn constant(set: &TrainingSet, weighted: bool, score: f64) -> Self {
+        let sigmoid = set.calibration.as_ref().map(|_| Sigmoid::certain(score > 0.0));
+        let held_out = vec![score; set.held_out.len()];
+        Self {
+            intercept: score,
+            margin: f64::INFINITY,
+            sigmoid,
+            held_out,
+            ..Self::blank(set, weighted)
+        }
+    }
+
     /// For a pair that the time limit left no room for: its starting model, or a blank one.
     pub fn unsolved(pair: &Pair, weighted: bool) -> Self {
         let mut model = Self::blank(pair.set, weighted && pair.set.start.is_none());
         (model.margin, model.gap, model.stop) = (f64::NAN, f64::INFINITY, Stop::OutOfTime);
         model.sigmoid = pair.set.calibration.as_ref().map(|_| Sigmoid::default());
         if let Some(start) = &pair.set.start {
-            let terms = pair.members().samples.into_iter().zip(pair.coefficients(start));
+            let members = pair.members();
+            let terms = members.samples.iter().copied().zip(pair.coefficients(start, &members));
             model.terms = terms.filter(|term| term.1 != 0.0).collect();
             model.intercept = start.intercepts[pair.index()];
         }
@@ -138,14 +152,14 @@ impl Fitted {
         }
         (0..).zip(&fitted.support).for_each(|(index, &sample)| index_of[sample as usize] = index);
 
-        let (width, mut pairs) = (fitted.support.len(), class_pairs(set.classes.len()));
-        fitted.coefficients = zeros((set.classes.len() - 1).max(1) * width);
+        let (width, mut pairs) = (fitted.support.len(), problems(set.classes.len(), set.outputs));
+        fitted.coefficients = zeros(set.problems_per_sample() * width);
         for run in runs {
             for (pair, (i, j)) in (0..run.terms.count()).zip(&mut pairs) {
                 let (samples, values) = run.terms.get(pair);
                 for (&sample, &value) in samples.iter().zip(values) {
                     let index = index_of[sample as usize] as usize;
-                    let row = if index < ends[i] { j.saturating_sub(1) } else { i };
+                    let row = if index < ends[i] { row_for(j, set.classes.len()) } else { i };
                     fitted.coefficients[row * width + index] = value;
                 }
             }

@@ -8,11 +8,27 @@ use crate::smo::{Dual, Solution, Unit};
 /// forms, and (2001) for one class.
 #[derive(Clone, Copy, Debug)]
 pub enum Formulation {
-    Svc { c: f64, squared: bool },
-    NuSvc { nu: f64 },
-    Svr { c: f64, epsilon: f64 },
-    NuSvr { c: f64, nu: f64 },
-    OneClass { nu: f64 },
+    Svc {
+        c: f64,
+        squared: bool,
+    },
+    NuSvc {
+        nu: f64,
+    },
+    /// With the pinball loss of Takeuchi and others (2006): a target above the tube costs 2 `quantile`
+    /// times C, and one below it 2 (1 − `quantile`) times.
+    Svr {
+        c: f64,
+        epsilon: f64,
+        quantile: f64,
+    },
+    NuSvr {
+        c: f64,
+        nu: f64,
+    },
+    OneClass {
+        nu: f64,
+    },
 }
 
 /// A model's score is `scale` * Kβ + `intercept`.
@@ -33,7 +49,7 @@ impl Formulation {
     pub(crate) fn primal(self, targets: &[f64]) -> Option<(f64, Task<'_>)> {
         match self {
             Self::Svc { c, squared } => Some((c, Task::Signs { signs: targets, squared })),
-            Self::Svr { c, epsilon } => {
+            Self::Svr { c, epsilon, quantile: 0.5 } => {
                 Some((c, Task::Regression { targets, epsilon, squared: false }))
             }
             _ => None,
@@ -45,7 +61,9 @@ impl Formulation {
     pub(crate) fn with_lower_c(self, lower: f64) -> Option<Self> {
         match self {
             Self::Svc { c, squared } if lower < c => Some(Self::Svc { c: lower, squared }),
-            Self::Svr { c, epsilon } if lower < c => Some(Self::Svr { c: lower, epsilon }),
+            Self::Svr { c, epsilon, quantile } if lower < c => {
+                Some(Self::Svr { c: lower, epsilon, quantile })
+            }
             _ => None,
         }
     }
@@ -53,7 +71,10 @@ impl Formulation {
     /// How far a score is outside the tube, or short of the margin.
     pub(crate) fn loss(self, target: f64, score: f64) -> f64 {
         match self {
-            Self::Svr { epsilon, .. } => ((target - score).abs() - epsilon).max(0.0),
+            Self::Svr { epsilon, quantile, .. } => {
+                let share = if target > score { quantile } else { 1.0 - quantile };
+                2.0 * share * ((target - score).abs() - epsilon).max(0.0)
+            }
             _ => (1.0 - target * score).max(0.0),
         }
     }
@@ -98,8 +119,9 @@ impl Formulation {
                     ..base(two_sided(high, low))
                 }
             }
-            Self::Svr { c, epsilon } => {
-                Dual { epsilon, ..base(two_sided(bounds(c, all), bounds(-c, all))) }
+            Self::Svr { c, epsilon, quantile } => {
+                let (above, below) = (2.0 * quantile * c, 2.0 * (1.0 - quantile) * c);
+                Dual { epsilon, ..base(two_sided(bounds(above, all), bounds(-below, all))) }
             }
             Self::NuSvr { c, nu } => {
                 let half = 0.5 * c * nu * total;

@@ -1,4 +1,4 @@
-//! Fits kernel models: one problem for each pair of classes, gathered into LIBSVM's layout.
+//! Fits kernel models: one problem for each pair of classes or each output, gathered into LIBSVM's layout.
 //!
 //! A fit and a cross-validated search are the same call. Each training set is solved for each
 //! formulation in turn, from the last one's solution, and all share one [`KernelStore`].
@@ -10,7 +10,7 @@ mod formulation;
 mod pair;
 
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
 use binary::{Binary, Linear};
 pub use calibration::{Calibration, Split};
@@ -64,7 +64,8 @@ fn tasks(sets: &[TrainingSet]) -> Vec<Task> {
     let size = sets.iter().map(TrainingSet::pairs).sum::<usize>().div_ceil(MOST_TASKS);
     let mut tasks = Vec::new();
     for (set, classes) in sets.iter().map(|set| set.classes.len()).enumerate() {
-        tasks.extend((classes == 1).then_some(Task { set, class: 0, others: 0..1 }));
+        let outputs = if classes == 1 { sets[set].outputs } else { 0 };
+        tasks.extend(spans(outputs, size).map(|others| Task { set, class: 0, others }));
         for class in 0..classes {
             let later = |span: Range<usize>| class + 1 + span.start..class + 1 + span.end;
             let runs = spans(classes - class - 1, size).map(later);
@@ -83,7 +84,7 @@ pub fn fit(
     run: &Run,
 ) -> Result<Vec<Vec<Fitted>>> {
     let _headroom = Headroom::claim(96 * sets[0].weights.len());
-    let linear = gram.linear().map(|vectors| Linear { vectors, data: OnceLock::new() });
+    let linear = gram.linear().map(Linear::new);
     let job = Job { gram, sets, path, options, run, linear, samples: samples_by_class(sets) };
     let tasks = tasks(sets);
     // SMO costs about as much as the kernel values again.
@@ -165,15 +166,16 @@ impl Job<'_> {
         })?;
         let largest = sets.iter().map(TrainingSet::largest_pair).max_by_key(Pair::len);
         let largest = largest.expect("there is a set to fit");
-        let opponents: usize = sets.iter().map(|set| (set.classes.len() - 1).max(1)).sum();
+        let opponents: usize = sets.iter().map(TrainingSet::problems_per_sample).sum();
         let mut shape = Shape {
             samples: samples.len(),
             problems: sets.iter().map(TrainingSet::pairs).sum(),
             largest_problem: largest.len(),
             path: path.len(),
-            solves_per_sample: opponents * path.len() + self.folds(),
-            repeats: sets.len() * path.len() + self.folds(),
+            solves_per_sample: opponents * path.len() + self.folds() * sets[0].outputs,
+            repeats: (sets.len() * path.len() + self.folds()) * sets[0].outputs,
             values: self.values(),
+            is_regression: matches!(path[0], Formulation::Svr { .. } | Formulation::NuSvr { .. }),
             tile: gram.tile(),
             cost: gram.cost(),
             linear: gram.linear().map(|vectors| vectors.matrix.columns),
@@ -204,9 +206,12 @@ impl Job<'_> {
     /// The share of support vectors in a rough solution on [`SMALL`] of the members.
     fn pilot(
         &self,
-        Members { samples, targets, weights }: &Members,
+        Members { samples, targets, weights, .. }: &Members,
         store: &KernelStore,
     ) -> Result<f64> {
+        if samples.len() < SMALL {
+            return Ok(1.0);
+        }
         let whole = self.path[0].dual(targets, weights);
         let ((dual, few), mut workspace) =
             (whole.thinned(samples.len().div_ceil(SMALL), samples), Workspace::default());
@@ -228,13 +233,21 @@ impl Job<'_> {
         state: &mut Option<State>,
     ) -> Result<usize> {
         let (_headroom, members) = (Headroom::claim(SAMPLE_BYTES * pair.len()), &pair.members());
+        if let Some(score) = pair.constant(members) {
+            let weighted = self.linear.is_some() && self.options.all_weights;
+            models[done..]
+                .iter_mut()
+                .for_each(|own| own.push(PairModel::constant(pair.set, weighted, score)));
+            return Ok(models.len());
+        }
         let mut solver = Solver::new(&members.samples, store, workspace);
         solver.state = state.take().unwrap_or(solver.state);
         let (options, linear) = (self.options, self.linear.as_ref());
         let mut binary = Binary { pair, members, options, store, linear, solver };
-        let mut start = pair.set.start.as_ref().filter(|_| done == 0).map(|s| pair.coefficients(s));
+        let mut start =
+            pair.set.start.as_ref().filter(|_| done == 0).map(|s| pair.coefficients(s, members));
         for (step, own) in models.iter_mut().enumerate().skip(done) {
-            match self.run.in_time(binary.fit(self.path[step], start.take()))? {
+            match self.run.in_time(binary.fit(pair.adapt(self.path[step]), start.take()))? {
                 Some(model) => own.push(model),
                 None => return Ok(step),
             }

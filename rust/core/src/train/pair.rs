@@ -1,15 +1,23 @@
-//! The samples of a fit, and of each of its class pairs.
+//! The samples of a fit, and of each of its problems: a class pair, or an output.
 
-use super::Calibration;
+use super::{Calibration, Formulation};
+use crate::data::Indicator;
 use crate::model::{Coefficients, pair_count, pair_index};
 
 /// The samples of one fit.
 pub struct TrainingSet<'a> {
-    /// The samples of each class, ascending, all with positive weight. Regression has one class.
+    /// The samples of each class, ascending, all with positive weight. Regression and several
+    /// labels have one class.
     pub classes: Vec<&'a [u32]>,
-    /// By sample. Classifiers ignore `targets`.
+    /// By sample.
     pub weights: &'a [f64],
+    /// How many there are of the one class.
+    pub outputs: usize,
+    /// For regression: by sample, for all outputs or for each in turn.
     pub targets: &'a [f64],
+    /// Empty, or one for each output.
+    pub quantiles: &'a [f64],
+    pub labels: Option<Indicator<'a>>,
     /// By class, for classifiers: the factor that its samples' weights include.
     pub factors: &'a [f64],
     /// Samples to score with each fitted model.
@@ -21,14 +29,20 @@ pub struct TrainingSet<'a> {
 
 impl TrainingSet<'_> {
     pub(super) fn pairs(&self) -> usize {
-        pair_count(self.classes.len())
+        pair_count(self.classes.len()) * self.outputs
     }
 
-    /// The sum over the pairs of their squared sizes.
+    /// The problems that each sample is in.
+    pub(super) fn problems_per_sample(&self) -> usize {
+        (self.classes.len() - 1).max(self.outputs)
+    }
+
+    /// The sum over the problems of their squared sizes.
     pub(super) fn kernel_values(&self) -> f64 {
         let sizes = || self.classes.iter().map(|class| class.len() as f64);
         let squares: f64 = sizes().map(|size| size * size).sum();
-        self.classes.len().saturating_sub(2) as f64 * squares + sizes().sum::<f64>().powi(2)
+        let across = sizes().sum::<f64>().powi(2) * self.outputs as f64;
+        self.classes.len().saturating_sub(2) as f64 * squares + across
     }
 
     pub(super) fn largest_pair(&self) -> Pair<'_> {
@@ -39,7 +53,7 @@ impl TrainingSet<'_> {
     }
 }
 
-/// Two classes, or the only one twice.
+/// Two classes, or the only class and one of its outputs.
 #[derive(Clone, Copy)]
 pub struct Pair<'a> {
     pub set: &'a TrainingSet<'a>,
@@ -47,41 +61,79 @@ pub struct Pair<'a> {
     pub second: usize,
 }
 
-/// A pair's samples, the first class's first. A classifier's targets are ±1.
+/// A problem's samples. A classifier's targets are 1 for the first `positives`, and then −1.
 pub struct Members {
     pub samples: Vec<u32>,
     pub targets: Vec<f64>,
     pub weights: Vec<f64>,
+    pub positives: usize,
+    /// What the weights of the positives include, and those of the rest.
+    factors: [f64; 2],
 }
 
 impl Pair<'_> {
-    fn classes(&self) -> [&[u32]; 2] {
-        let second = if self.first == self.second { &[] } else { self.set.classes[self.second] };
-        [self.set.classes[self.first], second]
+    fn is_output(&self) -> bool {
+        self.set.classes.len() == 1
     }
 
     pub fn len(&self) -> usize {
-        self.classes().iter().map(|class| class.len()).sum()
+        let second = if self.is_output() { 0 } else { self.set.classes[self.second].len() };
+        self.set.classes[self.first].len() + second
     }
 
-    /// Its place among the set's pairs.
+    /// Its place among the set's problems.
     pub fn index(&self) -> usize {
-        pair_index(self.first, self.second, self.set.classes.len())
+        if self.is_output() {
+            self.second
+        } else {
+            pair_index(self.first, self.second, self.set.classes.len())
+        }
+    }
+
+    /// The same with this output's quantile.
+    pub fn adapt(&self, formulation: Formulation) -> Formulation {
+        match (formulation, self.set.quantiles.get(self.second)) {
+            (Formulation::Svr { c, epsilon, .. }, Some(&quantile)) => {
+                Formulation::Svr { c, epsilon, quantile }
+            }
+            _ => formulation,
+        }
     }
 
     pub fn members(&self) -> Members {
-        let ([first, second], samples) = (self.classes(), self.classes().concat());
-        let by_sample = |values: &[f64]| samples.iter().map(|&s| values[s as usize]).collect();
-        let targets = match second.len() {
-            0 => by_sample(self.set.targets),
-            count => [vec![1.0; first.len()], vec![-1.0; count]].concat(),
+        let TrainingSet { ref classes, weights, targets, labels, factors, .. } = *self.set;
+        let of = |samples: &[u32], values: &[f64]| {
+            Vec::from_iter(samples.iter().map(|&s| values[s as usize]))
         };
-        Members { targets, weights: by_sample(self.set.weights), samples }
+        let signed = |sides: [&[u32]; 2], factors| {
+            let (samples, positives) = (sides.concat(), sides[0].len());
+            let targets =
+                Vec::from_iter((0..samples.len()).map(|i| if i < positives { 1.0 } else { -1.0 }));
+            Members { weights: of(&samples, weights), samples, targets, positives, factors }
+        };
+        if !self.is_output() {
+            let pair = [self.first, self.second];
+            return signed(pair.map(|class| classes[class]), pair.map(|class| factors[class]));
+        }
+        let Some(labels) = labels else {
+            let targets = of(classes[0], &targets[self.second * weights.len() % targets.len()..]);
+            return Members { targets, ..signed([classes[0], &[]], [1.0; 2]) };
+        };
+        let (factors, mut sides) =
+            ([true, false].map(|is_set| labels.factor(self.second, is_set)), [vec![], vec![]]);
+        for (&sample, is_set) in classes[0].iter().zip(labels.column(self.second, classes[0])) {
+            sides[usize::from(!is_set)]
+                .extend((factors[usize::from(!is_set)] > 0.0).then_some(sample));
+        }
+        let mut members = signed([&sides[0], &sides[1]], factors);
+        (0..members.samples.len()).for_each(|i| members.weights[i] *= members.factor(i));
+        members
     }
 
-    /// The `start`'s coefficient for each member.
-    pub fn coefficients(&self, start: &Coefficients) -> Vec<f64> {
-        let ([first, second], mut beta) = (self.classes(), vec![0.0; self.len()]);
+    /// The `start`'s coefficient for each of its `members`.
+    pub fn coefficients(&self, start: &Coefficients, members: &Members) -> Vec<f64> {
+        let ((first, second), mut beta) =
+            (members.samples.split_at(members.positives), vec![0.0; members.samples.len()]);
         for (index, value) in start.terms((self.first, self.second)) {
             let find = |class: &[u32]| class.binary_search(&start.support[index]).ok();
             if let Some(member) = find(first).or_else(|| Some(first.len() + find(second)?)) {
@@ -91,12 +143,27 @@ impl Pair<'_> {
         beta
     }
 
+    /// The score of a label that is the same for all its `members`.
+    pub fn constant(&self, members: &Members) -> Option<f64> {
+        let is_constant = members.positives == 0 || members.positives == members.samples.len();
+        (self.set.labels.is_some() && is_constant).then_some(if members.positives == 0 {
+            -1.0
+        } else {
+            1.0
+        })
+    }
+}
+
+impl Members {
+    fn factor(&self, member: usize) -> f64 {
+        self.factors[usize::from(member >= self.positives)]
+    }
+
     /// How many observations each member stands for. A class's factor prices its errors and does
     /// not make it commoner, and weights below 1 on average give only the proportions.
-    pub fn frequencies(&self, weights: &[f64]) -> Vec<f64> {
-        let class = |i: usize| if i < self.classes()[0].len() { self.first } else { self.second };
-        let own = |i: usize| weights[i] / self.set.factors[class(i)];
-        let mean = (0..weights.len()).map(own).sum::<f64>() / weights.len() as f64;
-        (0..weights.len()).map(|i| own(i) / mean.min(1.0)).collect()
+    pub fn frequencies(&self) -> Vec<f64> {
+        let (own, count) = (|i: usize| self.weights[i] / self.factor(i), self.weights.len());
+        let mean = (0..count).map(own).sum::<f64>() / count as f64;
+        (0..count).map(|i| own(i) / mean.min(1.0)).collect()
     }
 }

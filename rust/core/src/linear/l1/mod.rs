@@ -49,7 +49,7 @@ fn iterate(
     let mut columns =
         Vec::from_iter((0..width as u32).filter(|&j| point.weights[j as usize] != 0.0));
     let (mut ill_conditioned, mut stuck) = (false, 0);
-    if point.report.iterations > 0 {
+    if point.weights.iter().any(|&weight| weight != 0.0) {
         design.multiply(&point.weights, &mut scores, run)?;
     }
     loop {

@@ -64,7 +64,7 @@ pub fn solve(
     run: &Run,
 ) -> Result<(Iterate, Vec<f64>)> {
     let (location @ Location { centre, scale: target_scale, .. }, outputs) =
-        (loss.location(), loss.outputs);
+        (loss.location(0), loss.outputs);
     let warm = point.report.gap < 1.0;
     if !warm {
         point = Iterate { report: point.report, ..Iterate::origin(design, outputs) };
