@@ -102,7 +102,7 @@ def grid(model: Any, job: Job) -> GridSearchCV:
 
 
 def wrapped(module: Any, job: Job, has_columns: bool, **extra: Any) -> Any:
-    """The module's estimator, in the wrapper that scikit-learn needs for a search or several outputs."""
+    """The module's estimator, in scikit-learn's wrapper for a search or several outputs."""
     if (kind := getattr(module, job.estimator.removesuffix("CV"), None)) is None:
         return None
     if job.estimator.endswith("CV"):

@@ -138,7 +138,7 @@ X, y = blobs()
         ((X[:0], y[:0]), "0 sample"),
         ((X[:, :0], y), "0 feature"),
         ((X, y[1:]), "inconsistent numbers of samples"),
-        ((X, np.c_[y, y]), "1d array"),
+        ((X, np.c_[y, y][:, None]), "1d array|dim 3"),
         ((X, None), "requires y"),
         ((X, np.where(y, np.nan, 0)), "y contains NaN"),
         ((X, y, np.ones(3)), "sample_weight has shape"),

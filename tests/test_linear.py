@@ -24,6 +24,9 @@ MODELS = [
 ]
 
 
+OWN = ("n_jobs", "max_time", "probability", "warm_start")
+
+
 def objective(model, X, y, weights=1.0, fitted=None):
     fitted = fitted or model
     w, b = np.atleast_2d(fitted.coef_), np.atleast_1d(fitted.intercept_)
@@ -107,7 +110,7 @@ def test_the_objective_is_the_independent_optimum(model, intercept, wide):
 def test_coefficients_match_scikit_learn(model):
     X, y = data_for(model, 150)
     ours = clone(model).fit(X, y)
-    params = {k: v for k, v in model.get_params().items() if k not in ("n_jobs", "max_time")}
+    params = {k: v for k, v in model.get_params().items() if k not in OWN}
     theirs = getattr(svm, type(model).__name__)(
         **params | {"tol": 1e-9, "max_iter": 10**7, "random_state": 0}
     ).fit(X, y)
@@ -177,7 +180,7 @@ def test_defaults_converge_on_unscaled_data(model, load):
     model = clone(model).fit(X, y)
     assert model.duality_gap_ <= 1e-4
     if getattr(model, "multi_class", "") != "crammer_singer":
-        params = {k: v for k, v in model.get_params().items() if k not in ("n_jobs", "max_time")}
+        params = {k: v for k, v in model.get_params().items() if k not in OWN}
         theirs = getattr(svm, type(model).__name__)(**params).fit(X, y)
         assert objective(model, X, y) <= (1 + 1e-4) * objective(model, X, y, fitted=theirs)
 

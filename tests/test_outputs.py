@@ -199,7 +199,7 @@ def test_a_warm_start_follows_a_change_of_outputs(model):
         (lambda X, Y: SVR(quantile=[0.1, 0.9]).fit(X, Y), "y must be one column"),
         (lambda X, Y: SVR(quantile=1).fit(X, Y), "'quantile' parameter"),
         (lambda X, Y: oxsvm.io.save_libsvm(SVC().fit(X, Y), io.StringIO()), "several outputs"),
-        (lambda X, Y: oxsvm.plot.margins(SVR().fit(X, Y), X, Y), "several outputs"),
+        (lambda X, Y: oxsvm.plot.margins(SVR().fit(X[:, :2], Y), X[:, :2], Y), "several outputs"),
     ],
 )
 def test_refusals_name_their_cause(act, message):

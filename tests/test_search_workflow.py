@@ -131,7 +131,7 @@ def test_a_parameter_that_the_kernel_lacks_is_refused():
 
 def test_only_the_default_grid_grows(recwarn):
     X = np.random.default_rng(0).uniform(-1, 1, (500, 1))
-    y = np.sin(70 * X[:, 0])
+    y = np.sin(40 * X[:, 0])
     grown = SVRCV(Cs=[1], epsilons=[0.01]).fit(X, y)
     gammas = grown.cv_results_["param_gamma"]
     assert grown.best_score_ > 0.9

@@ -6,7 +6,7 @@
 
 use oxsvm_plugin::RowBuffer;
 use oxsvm_simd::prelude::*;
-use oxsvm_simd::vectorized;
+use oxsvm_simd::{prefetch, vectorized};
 
 use super::design::Design;
 use super::lanes::Lanes;
@@ -233,7 +233,7 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
         let rows: Vec<usize> = order
             .iter()
             .map(|&i| i as usize)
-            .filter(|&i| self.shrunk[i * k..][..k].contains(&false))
+            .filter(|&i| !self.shrunk[i * k..][..k].iter().fold(true, |all, &shrunk| all & shrunk))
             .collect();
         let (mut scores, mut steps) = (vec![0.0; k], vec![0.0; k]);
         for rows in rows.chunks(512) {
@@ -242,6 +242,12 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
                 let (scores, steps) = (&mut scores[..k], &mut steps[..k]);
                 if far {
                     design.prefetch(rows[(position + 2).min(rows.len() - 1)]);
+                }
+                if !W::ONE
+                    && let Some(&later) = rows.get(position + 3)
+                {
+                    loss.prefetch(later * k..(later + 1) * k);
+                    prefetch(&self.duals[later * k..][..k]);
                 }
                 if let Some(&next) = rows.get(position + 1) {
                     self.weights.prefetch(design, next, &mut buffer);
@@ -320,26 +326,45 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
         let mut active = vec![0.0; k / size];
         match &loss.shape {
             &Shape::Intervals { ref low, ref high, squared } => {
-                for (e, lane) in (0..scores.len()).zip((0..k).cycle()) {
-                    measures[lane].add(Interval { low: low[e], high: high[e], squared }.measure(
-                        loss.costs[e],
-                        scores[e],
-                        self.duals[e],
-                    ));
-                }
-                for (e, lane) in (0..scores.len()).zip((0..k).cycle()) {
-                    // An entry is shrunk if no score within reach would move it.
-                    let reach = SHRINKING_MARGIN * measures[lane].violation;
-                    let stays = |shift: f64| {
-                        Interval { low: low[e], high: high[e], squared }.proximal_dual(
-                            scores[e] + shift,
-                            self.duals[e],
-                            1.0,
-                        ) == self.duals[e]
-                    };
-                    self.shrunk[e] = stays(reach) & stays(-reach);
-                    active[lane] += f64::from(!self.shrunk[e]);
-                }
+                // Each sum has an array of its own, so that a row's entries go through in vectors.
+                let [mut losses, mut gaps, mut worst] = [(); 3].map(|()| vec![0.0; k]);
+                let (losses, gaps, worst) = (&mut losses[..k], &mut gaps[..k], &mut worst[..k]);
+                let rows = || {
+                    (0..scores.len()).step_by(k).map(|first| {
+                        (
+                            first,
+                            [low, high, &loss.costs, &scores, &self.duals]
+                                .map(|values| &values[first..][..k]),
+                        )
+                    })
+                };
+                vectorized!(|_| for (_, [low, high, costs, scores, duals]) in rows() {
+                    for e in 0..if W::ONE { 1 } else { k } {
+                        let own = Interval { low: low[e], high: high[e], squared }
+                            .measure(costs[e], scores[e], duals[e]);
+                        (losses[e], gaps[e]) = (losses[e] + own.loss, gaps[e] + own.gap);
+                        worst[e] = if own.violation > worst[e] { own.violation } else { worst[e] };
+                    }
+                });
+                vectorized!(|_| for (first, [low, high, _, scores, duals]) in rows() {
+                    let (shrunk, active) = (&mut self.shrunk[first..][..k], &mut active[..k]);
+                    for e in 0..if W::ONE { 1 } else { k } {
+                        // An entry is shrunk if no score within reach would move it.
+                        let (interval, reach) = (
+                            Interval { low: low[e], high: high[e], squared },
+                            SHRINKING_MARGIN * worst[e],
+                        );
+                        let stays =
+                            |score| interval.proximal_dual(score, duals[e], 1.0) == duals[e];
+                        shrunk[e] = stays(scores[e] + reach) & stays(scores[e] - reach);
+                        active[e] += f64::from(!shrunk[e]);
+                    }
+                });
+                measures = Vec::from_iter((0..k).map(|e| Measure {
+                    loss: losses[e],
+                    gap: gaps[e],
+                    violation: worst[e],
+                }));
             }
             Shape::Simplex { labels } => {
                 measures[0] = loss.measure(0, &scores, &self.duals);

@@ -8,7 +8,7 @@
 
 use std::ops::Range;
 
-use oxsvm_simd::vectorized;
+use oxsvm_simd::{prefetch, vectorized};
 
 use super::Task;
 
@@ -150,6 +150,16 @@ impl Loss {
             outputs: count,
             costs,
             shape: Shape::Intervals { low, high, squared: task.is_squared() },
+        }
+    }
+
+    /// Starts fetching what a step on these entries will read.
+    #[inline(always)]
+    pub fn prefetch(&self, entries: Range<usize>) {
+        prefetch(&self.costs[entries.clone()]);
+        if let Shape::Intervals { low, high, .. } = &self.shape {
+            prefetch(&low[entries.clone()]);
+            prefetch(&high[entries]);
         }
     }
 

@@ -38,6 +38,11 @@ const REGRESSION_DECAY: f64 = 0.05;
 const ROWS_PER_SUPPORT: f64 = 1.4;
 /// A share above this has not begun to fall, as on text and embeddings, where it stays high.
 const SATURATED: f64 = 0.95;
+/// The working set of a solve that streams rows. They stay in the last-level cache for its update.
+pub const STREAMED_SET: usize = 192;
+/// Fewer problems than this share too few rows. More would outgrow the caches with their gradients.
+pub const FEWEST_TOGETHER: usize = 3;
+const MOST_TOGETHER: usize = 24;
 /// SMO iterations after which a problem counts as slow.
 const SMO_BUDGET: u64 = 50_000;
 
@@ -116,6 +121,11 @@ pub struct Plan {
     pub cache_bytes: usize,
     /// Gradient updates are deferred while more samples than this are active.
     pub deferred_above: usize,
+    /// Whether the time goes to reading a large Gram matrix of wide rows. Such a kernel is well
+    /// conditioned, so small working sets take no more iterations and gather far fewer values.
+    streams_rows: bool,
+    /// Whether problems on the same samples may share their working sets, and so those reads.
+    batches: bool,
     /// The linear kernel's solver for every problem, if it is forced, and its columns.
     linear: Option<(Option<Solver>, usize)>,
 }
@@ -130,8 +140,8 @@ pub struct WorkingSetPlan {
     /// The shares that go to the worst violators, and at most to the last set's free variables.
     pub worst: f64,
     pub kept: f64,
-    /// The rest are drawn this many neighbours at a time, so that their stored values lie together.
-    pub run: usize,
+    /// The set grows only if the gap does not halve in this many visits to each free variable.
+    pub visits: usize,
 }
 
 impl Shape {
@@ -254,6 +264,7 @@ impl Plan {
         let rows =
             (square(largest) * if crowded { ROWS_WANTED } else { 1.0 }).min(left - subproblem);
         let cache = if store == Store::RowCache { rows } else { 0.0 };
+        let streams_rows = store == matrix && !on_demand && cost > EXPENSIVE;
         let plan = Self {
             precision: shape.precision,
             tile: shape.tile,
@@ -266,6 +277,11 @@ impl Plan {
             subproblem_bytes: subproblem as usize,
             cache_bytes: cache as usize,
             deferred_above: if forced.has("Deferred") { SMALL } else { 2 * LARGEST_WORKING_SET },
+            streams_rows,
+            batches: store == Store::Matrix(Precision::Single)
+                && shape.linear.is_none()
+                && (streams_rows || forced.has("Batch"))
+                && !forced.has("Apart"),
             linear: shape
                 .linear
                 .map(|columns| (forced.pick([Solver::Smo, Solver::Primal]), columns)),
@@ -331,13 +347,32 @@ impl Plan {
     ) -> WorkingSetPlan {
         let room = (self.subproblem_bytes / precision.bytes()).isqrt();
         let (largest, root) = (room.clamp(128, LARGEST_WORKING_SET) / 32 * 32, samples.isqrt());
-        let (size, worst, kept) = match self.store {
-            Store::RowCache => ((2 * root).next_multiple_of(32).clamp(128, 1024), 0.4, 0.5),
-            _ => ((6 * root).next_multiple_of(32).clamp(640, 1024), 0.25, 0.3),
+        let (size, worst, kept, visits) = match self.store {
+            Store::RowCache => ((2 * root).next_multiple_of(32).clamp(128, 1024), 0.4, 0.5, 4),
+            _ if self.streams_rows => (STREAMED_SET, 0.5, 0.15, 8),
+            _ => ((6 * root).next_multiple_of(32).clamp(640, 1024), 0.25, 0.3, 0),
         };
-        let run = if self.store == Store::Recomputed { 1 } else { 16 };
         let size = if samples <= SMALL { variables } else { size.min(largest) };
-        WorkingSetPlan { method: self.method(samples, precision), size, largest, worst, kept, run }
+        WorkingSetPlan {
+            method: self.method(samples, precision),
+            size,
+            largest,
+            worst,
+            kept,
+            visits,
+        }
+    }
+
+    /// Whether to shrink after so many `updates`. Part of a streamed row takes as long to read as all
+    /// of it, and would be read again for the shrunk samples, so that waits for a hard problem.
+    pub fn shrinks(&self, samples: usize, updates: u64) -> bool {
+        !self.streams_rows || updates > 4 * samples as u64
+    }
+
+    /// How many of `problems` that each have so many samples go together on one working set.
+    pub fn batch(&self, problems: usize, samples: usize, matrix_side: usize) -> usize {
+        let pays = self.batches && problems >= FEWEST_TOGETHER && 2 * samples > matrix_side;
+        if pays { problems.div_ceil(problems.div_ceil(MOST_TOGETHER)) } else { 1 }
     }
 
     /// The multiple of the tolerance at which shrunk samples are first looked at, before much is

@@ -88,9 +88,10 @@ impl Selector {
         gap: f64,
         updates: u64,
     ) -> WorkingSet {
-        let WorkingSetPlan { size, largest, method, .. } = &mut self.plan;
+        let WorkingSetPlan { size, largest, method, visits, .. } = &mut self.plan;
         self.rounds += 1;
-        if self.rounds.is_multiple_of(ROUNDS_TO_HALVE) {
+        if self.rounds >= ROUNDS_TO_HALVE.max(*visits * active.free / *size) {
+            self.rounds = 0;
             let slow = gap > 0.5 * std::mem::replace(&mut self.earlier_gap, gap);
             if slow && 2 * active.free > *size {
                 *size = (2 * *size).min(*largest).max(*size);
@@ -141,14 +142,11 @@ impl Selector {
         }
         let kept = chosen.len() - worst;
 
-        let (run, runs) = (self.plan.run, active.len.div_ceil(self.plan.run));
-        let stride = coprime_stride(runs, &mut self.random);
-        let next = |&at: &usize| Some(at + stride - if at + stride >= runs { runs } else { 0 });
-        let starts = std::iter::successors(Some(self.random.usize(..runs)), next).take(runs);
-        let mut spare = Vec::new();
-        for position in
-            starts.flat_map(|at| at * run..active.len.min((at + 1) * run)).take(16 * size)
-        {
+        let stride = coprime_stride(active.len, &mut self.random);
+        let (mut position, mut spare) = (self.random.usize(..active.len), Vec::new());
+        for _ in 0..active.len.min(16 * size) {
+            position += stride;
+            position -= if position >= active.len { active.len } else { 0 };
             for at in (0..active.sides()).map(|side| Variable { side, position }) {
                 match active.violation(at, biases) {
                     0.0.. => take(&mut chosen, at),
