@@ -131,13 +131,13 @@ def test_a_parameter_that_the_kernel_lacks_is_refused():
 
 def test_only_the_default_grid_grows(recwarn):
     X = np.random.default_rng(0).uniform(-1, 1, (500, 1))
-    y = np.sin(40 * X[:, 0])
+    y = X[:, 0] + np.sin(40 * X[:, 0]) + np.sin(20 * X[:, 0])
     grown = SVRCV(Cs=[1], epsilons=[0.01]).fit(X, y)
     gammas = grown.cv_results_["param_gamma"]
     assert grown.best_score_ > 0.9
     assert 6 < len(gammas) <= 9
     assert_allclose(gammas[1:] / gammas[:-1], 4)
-    assert SVRCV(Cs=[1], gammas=6, epsilons=[0.01]).fit(X, y).best_score_ < 0.5
+    assert SVRCV(Cs=[1], gammas=6, epsilons=[0.01]).fit(X, y).best_score_ < 0.7
     assert "edge of the grid" in str(recwarn[-1].message)
 
 

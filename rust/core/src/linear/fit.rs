@@ -56,7 +56,6 @@ pub fn fit(
             spans(plan.outputs, plan.outputs_together).map(move |outputs| (index, outputs))
         });
         let tasks = Vec::from_iter(tasks);
-        run.expect(tasks.len());
         run.solve_each(tasks.len(), usize::MAX, |(), task| {
             let (index, outputs) = tasks[task].clone();
             Ok(Some((

@@ -39,10 +39,7 @@ const ROWS_PER_SUPPORT: f64 = 1.4;
 /// A share above this has not begun to fall, as on text and embeddings, where it stays high.
 const SATURATED: f64 = 0.95;
 /// The working set of a solve that streams rows. They stay in the last-level cache for its update.
-pub const STREAMED_SET: usize = 192;
-/// Fewer problems than this share too few rows. More would outgrow the caches with their gradients.
-pub const FEWEST_TOGETHER: usize = 3;
-const MOST_TOGETHER: usize = 24;
+const STREAMED_SET: usize = 192;
 /// SMO iterations after which a problem counts as slow.
 const SMO_BUDGET: u64 = 50_000;
 
@@ -124,8 +121,6 @@ pub struct Plan {
     /// Whether the time goes to reading a large Gram matrix of wide rows. Such a kernel is well
     /// conditioned, so small working sets take no more iterations and gather far fewer values.
     streams_rows: bool,
-    /// Whether problems on the same samples may share their working sets, and so those reads.
-    batches: bool,
     /// The linear kernel's solver for every problem, if it is forced, and its columns.
     linear: Option<(Option<Solver>, usize)>,
 }
@@ -278,10 +273,6 @@ impl Plan {
             cache_bytes: cache as usize,
             deferred_above: if forced.has("Deferred") { SMALL } else { 2 * LARGEST_WORKING_SET },
             streams_rows,
-            batches: store == Store::Matrix(Precision::Single)
-                && shape.linear.is_none()
-                && (streams_rows || forced.has("Batch"))
-                && !forced.has("Apart"),
             linear: shape
                 .linear
                 .map(|columns| (forced.pick([Solver::Smo, Solver::Primal]), columns)),
@@ -367,12 +358,6 @@ impl Plan {
     /// of it, and would be read again for the shrunk samples, so that waits for a hard problem.
     pub fn shrinks(&self, samples: usize, updates: u64) -> bool {
         !self.streams_rows || updates > 4 * samples as u64
-    }
-
-    /// How many of `problems` that each have so many samples go together on one working set.
-    pub fn batch(&self, problems: usize, samples: usize, matrix_side: usize) -> usize {
-        let pays = self.batches && problems >= FEWEST_TOGETHER && 2 * samples > matrix_side;
-        if pays { problems.div_ceil(problems.div_ceil(MOST_TOGETHER)) } else { 1 }
     }
 
     /// The multiple of the tolerance at which shrunk samples are first looked at, before much is

@@ -10,8 +10,7 @@ pub mod predict;
 pub mod tile;
 
 pub use kernel::{
-    FEWEST_TOGETHER, LARGEST_WORKING_SET, MEDIUM, Method, Plan, SMALL, STREAMED_SET, Shape, Solver,
-    Store, WorkingSetPlan,
+    LARGEST_WORKING_SET, MEDIUM, Method, Plan, SMALL, Shape, Solver, Store, WorkingSetPlan,
 };
 use oxsvm_simd::Real;
 pub use tile::Tile;

@@ -225,11 +225,6 @@ impl<'a> Run<'a> {
         result
     }
 
-    /// Says how many problems there will be, in all the calls of [`Self::solve_each`].
-    pub(crate) fn expect(&self, problems: usize) {
-        lock(&self.progress).problems = problems;
-    }
-
     /// Solves `count` problems, at most `at_once` at a time, each worker reusing one `W`. A thread
     /// that runs out of problems helps with the loops inside the others. A problem that gives
     /// `None` is not finished, and goes to the back of the queue.
@@ -239,6 +234,7 @@ impl<'a> Run<'a> {
         at_once: usize,
         solve: impl Fn(&mut W, usize) -> Result<Option<R>> + Sync,
     ) -> Result<Vec<R>> {
+        lock(&self.progress).problems += count;
         let (queue, results) = (Mutex::new(VecDeque::from_iter(0..count)), Mutex::new(Vec::new()));
         // Problems before one that fails still finish, so the error is the same on any threads.
         let failed = AtomicUsize::new(count);

@@ -93,8 +93,10 @@ impl<'a, T: Real> Decomposition<'a, T> {
 
     /// Runs from the feasible `parts` to the end. Returns why it stopped, and the gap in its unit.
     pub fn run(&mut self, parts: &[f64], settings: &Settings) -> Result<(Stop, f64)> {
+        let moves = self.active.variables().map(|at| (at, parts[self.active.index(at)]));
+        let moves = Vec::from_iter(moves.filter(|&(at, value)| value != self.active.value(at)));
         self.largest = largest(0.0, parts.iter().copied());
-        let terms = self.assign(&self.active.moves_to(parts));
+        let terms = self.assign(&moves);
         self.update_gradient(&terms)?;
 
         let (mut verifier, mut stalls) = (Verifier::new(&self.active), 0);
@@ -236,7 +238,9 @@ impl<'a, T: Real> Decomposition<'a, T> {
     /// Makes the `moves`, and returns the terms, by position, that the gradient must take.
     fn assign(&mut self, moves: &[Move]) -> Vec<Term> {
         let terms = self.active.assign(moves);
-        self.error.ceiling += T::EPSILON * self.active.rounding(&terms, self.store.bounds);
+        let error =
+            |term: &Term| term.1.abs() * self.store.bounds.of(self.active.sample[term.0 as usize]);
+        self.error.ceiling += T::EPSILON * terms.iter().map(error).sum::<f64>();
         self.rows_applied += terms.len();
         terms
     }

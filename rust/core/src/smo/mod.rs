@@ -11,7 +11,6 @@
 //! | [`Variable`](shrinking::Variable) | A position, and the sign of the part of its coefficient |
 //! | `slot` | A variable of the subproblem |
 
-pub mod batch;
 mod decomposition;
 mod deferred;
 mod precision;
@@ -59,22 +58,10 @@ pub struct State {
     parts: Vec<f64>,
     error: GradientError,
     precision: Precision,
-    /// Those of a batch, which the next solve counts as its own.
-    updates: u64,
 }
 
 impl State {
-    /// The variables and Kβ that `dual` should start from, and the factor that they were scaled by.
-    fn scaled_for(&self, dual: &Dual) -> (Vec<f64>, Vec<f64>, f64) {
-        let resumes = self.parts.len() == dual.low.len();
-        let parts = if resumes { &self.parts } else { &dual.split(&self.beta) };
-        let scale = dual.best_scale(parts, &self.product);
-        let [parts, product] =
-            [parts, &self.product].map(|values| values.iter().map(|value| value * scale).collect());
-        (parts, product, scale)
-    }
-
-    pub fn cold(samples: usize, precision: Precision) -> Self {
+    fn cold(samples: usize, precision: Precision) -> Self {
         let (beta, product) = (vec![0.0; samples], vec![0.0; samples]);
         Self {
             beta,
@@ -83,7 +70,6 @@ impl State {
             parts: vec![],
             error: GradientError::default(),
             precision,
-            updates: 0,
         }
     }
 
@@ -162,7 +148,7 @@ impl<'a> Solver<'a> {
     }
 
     pub fn solve(&mut self, dual: &Dual, settings: &Settings) -> Result<Solution> {
-        let mut spent = std::mem::take(&mut self.state.updates);
+        let mut spent = 0;
         loop {
             let Self { samples, store, workspace: Workspace { single, double }, state } = self;
             let settings = Settings { max_updates: settings.max_updates - spent, ..*settings };
@@ -200,7 +186,11 @@ fn solve_in<T: Real>(
     samples: &[u32],
     store: &KernelStore,
 ) -> Result<Solution> {
-    let (mut parts, product, scale) = state.scaled_for(dual);
+    let resumes = state.parts.len() == dual.low.len();
+    let mut parts = if resumes { state.parts.clone() } else { dual.split(&state.beta) };
+    let scale = dual.best_scale(&parts, &state.product);
+    parts.iter_mut().for_each(|value| *value *= scale);
+    let product = Vec::from_iter(state.product.iter().map(|value| value * scale));
     let active = Active::new(dual, samples, parts.clone(), &product);
     let guess = match parts.iter().all(|&value| value == 0.0) {
         true => &guess_gradient(buffers, dual, settings, samples, store)?,

@@ -33,15 +33,6 @@ pub struct Dual {
     pub unit: Unit,
 }
 
-/// Puts each side of `values` at its `places` among `count` zeros.
-pub fn scatter(values: &[f64], places: &[usize], count: usize) -> Vec<f64> {
-    let mut all = vec![0.0; values.len() / places.len() * count];
-    for (all, values) in all.chunks_mut(count).zip(values.chunks(places.len())) {
-        places.iter().zip(values).for_each(|(&place, &value)| all[place] = value);
-    }
-    all
-}
-
 impl Dual {
     pub fn samples(&self) -> usize {
         self.target.len()
@@ -97,19 +88,6 @@ impl Dual {
             ..*self
         };
         (thinned, members.iter().map(|&member| samples[member]).collect())
-    }
-
-    /// The same problem among `count` samples, of which its own are at `places`. No other can move.
-    pub fn embedded(&self, places: &[usize], count: usize) -> Self {
-        let [target, ridge, low, high] = [&self.target, &self.ridge, &self.low, &self.high]
-            .map(|values| scatter(values, places, count));
-        Self { target, ridge, low, high, sums: self.sums.clone(), ..*self }
-    }
-
-    /// Whether its optimum is sure to be finite.
-    pub fn is_bounded(&self) -> bool {
-        self.ridge.iter().any(|&ridge| ridge > 0.0)
-            || self.low.iter().chain(&self.high).all(|bound| bound.is_finite())
     }
 
     /// The factor that best fits another problem's solution to this one, given its Kβ.

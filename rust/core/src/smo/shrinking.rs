@@ -11,7 +11,7 @@ use super::problem::Dual;
 use crate::Result;
 use crate::kernel::Term;
 use crate::plan::Precision;
-use crate::store::{ErrorBounds, KernelStore};
+use crate::store::KernelStore;
 
 /// A variable of an active sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -138,17 +138,6 @@ impl<'a> Active<'a> {
         });
         terms.retain(|term| term.1 != 0.0);
         terms
-    }
-
-    /// What takes the variables to these `parts`.
-    pub fn moves_to(&self, parts: &[f64]) -> Vec<Move> {
-        let moves = self.variables().map(|at| (at, parts[self.index(at)]));
-        moves.filter(|&(at, value)| value != self.value(at)).collect()
-    }
-
-    /// A bound on the error that `terms` add to the gradient, in machine epsilons.
-    pub fn rounding(&self, terms: &[Term], bounds: &ErrorBounds) -> f64 {
-        terms.iter().map(|term| term.1.abs() * bounds.of(self.sample[term.0 as usize])).sum()
     }
 
     /// How far a variable violates the KKT conditions at these biases. Negative if it belongs at

@@ -19,8 +19,7 @@ const FAR: f64 = 10.0;
 /// Rows are padded to whole vectors.
 pub struct GramMatrix {
     values: Square,
-    /// By index.
-    pub samples: Vec<u32>,
+    side: usize,
     /// By sample.
     indices: Vec<u32>,
 }
@@ -38,7 +37,7 @@ impl GramMatrix {
         };
         let mut indices = vec![0; samples.iter().max().map_or(0, |&last| last as usize + 1)];
         (0..).zip(samples).for_each(|(index, &sample)| indices[sample as usize] = index);
-        Ok(Self { values, samples: samples.to_vec(), indices })
+        Ok(Self { values, side: samples.len(), indices })
     }
 
     /// Computes the RBF values among far `samples` again, in double precision before they are
@@ -53,7 +52,7 @@ impl GramMatrix {
         let (stride, far) = (self.stride(), FAR.max(bounds.typical));
         let Square::Single(values) = &mut self.values else { return Ok(()) };
         let is_far = |index: &usize| bounds.of(samples[*index]) > far;
-        let indices = Vec::from_iter((0..self.samples.len()).filter(is_far));
+        let indices = Vec::from_iter((0..self.side).filter(is_far));
         let mut lines =
             Vec::from_iter(values.chunks_mut(stride).enumerate().filter(|line| is_far(&line.0)));
         let chosen = Vec::from_iter(indices.iter().map(|&index| samples[index]));
@@ -85,7 +84,7 @@ impl GramMatrix {
     }
 
     pub fn stride(&self) -> usize {
-        self.samples.len().next_multiple_of(GRAIN)
+        self.side.next_multiple_of(GRAIN)
     }
 
     pub fn gram(&self) -> Gram<'_> {
@@ -93,12 +92,8 @@ impl GramMatrix {
             Square::Single(values) => Values::Single((**values).into()),
             Square::Double(values) => Values::Double((**values).into()),
         };
-        let matrix = Matrix {
-            rows: self.samples.len(),
-            columns: self.stride(),
-            values,
-            layout: Layout::RowMajor,
-        };
+        let matrix =
+            Matrix { rows: self.side, columns: self.stride(), values, layout: Layout::RowMajor };
         Gram::Precomputed(Precomputed { matrix, indices: Some(&self.indices) })
     }
 }

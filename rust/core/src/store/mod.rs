@@ -38,23 +38,6 @@ impl<'a> KernelStore<'a> {
         Self { plan, bounds, run, gram, matrix: matrix.map(|matrix| (matrix, matrix.gram())) }
     }
 
-    /// How many of `problems` that each have so many `samples` are solved together.
-    pub fn batch(&self, problems: usize, samples: usize) -> usize {
-        self.matrix
-            .as_ref()
-            .map_or(1, |(matrix, _)| self.plan.batch(problems, samples, matrix.samples.len()))
-    }
-
-    /// The single-precision values among a few `samples`.
-    pub fn block(&self, samples: &[u32]) -> Result<GramMatrix> {
-        GramMatrix::new(self.gram::<f32>(), samples, Precision::Single, self.run)
-    }
-
-    /// A store for the samples of a `block` alone.
-    pub fn within<'b>(&'b self, block: &'b GramMatrix) -> KernelStore<'b> {
-        KernelStore::new(self.gram, Some(block), self.plan, self.bounds, self.run)
-    }
-
     /// The cheapest way to values that are good to `T`'s precision.
     fn gram<T: Real>(&self) -> &Gram<'a> {
         match (&self.matrix, self.plan.store(Precision::of::<T>())) {

@@ -4,12 +4,11 @@
 //! solution, and its held-out scores fall out of the gradients.
 
 use super::binary::Binary;
-use super::formulation::Formulation;
+use super::formulation::{Formulation, Reading};
 use super::pair::Members;
 use crate::Result;
 use crate::model::Sigmoid;
 use crate::runtime::Stop;
-use crate::smo::batch;
 
 /// As in LIBSVM.
 const FOLDS: usize = 5;
@@ -107,43 +106,23 @@ fn held_out_scores(
     formulation: Formulation,
     folds: &mut dyn Iterator<Item = Fold>,
 ) -> Result<Option<Vec<(usize, f64)>>> {
-    let (Members { samples, targets: signs, weights, .. }, store) = (binary.members, binary.store);
-    let has = |fold: &Fold, sign: f64| {
-        signs.iter().zip(&fold.copies).any(|(&s, &n)| s == sign && n > 0.0)
-    };
-    let mut folds =
-        folds.filter(|fold| !fold.test.is_empty() && has(fold, 1.0) && has(fold, -1.0)).peekable();
-    let together = if binary.options.may_batch() { store.batch(FOLDS, samples.len()) } else { 1 };
-    let (full, mut scored) = (binary.solver.state.clone(), Vec::new());
-    while folds.peek().is_some() {
-        let weigh = |Fold { copies, test }| {
-            (Vec::from_iter(weights.iter().zip(copies).map(|(w, n)| w * n)), test, full.clone())
+    let (Members { targets: signs, weights, .. }, mut scored) = (binary.members, Vec::new());
+    let full = binary.solver.state.clone();
+    for Fold { copies, test } in folds {
+        let has = |sign: f64| signs.iter().zip(&copies).any(|(&s, &n)| s == sign && n > 0.0);
+        if test.is_empty() || !has(1.0) || !has(-1.0) {
+            continue;
+        }
+        let weights = Vec::from_iter(weights.iter().zip(copies).map(|(weight, n)| weight * n));
+        let solution = binary.store.run.in_time(binary.solve(formulation, &weights))?;
+        let Some((solution, _)) = solution.filter(|found| found.0.stop != Stop::OutOfTime) else {
+            return Ok(None);
         };
-        let mut some = Vec::from_iter(folds.by_ref().take(together).map(weigh));
-        if together > 1 {
-            let problems = some.iter_mut().map(|(weights, _, state)| batch::Problem {
-                dual: formulation.dual(signs, weights),
-                samples,
-                state,
-            });
-            store.run.in_time(batch::advance(
-                &mut Vec::from_iter(problems),
-                &binary.options.settings,
-                store,
-            ))?;
-        }
-        for (weights, test, state) in some {
-            binary.solver.state = state;
-            let solution = store.run.in_time(binary.solve(formulation, &weights))?;
-            let Some((solution, _)) = solution.filter(|found| found.0.stop != Stop::OutOfTime)
-            else {
-                return Ok(None);
-            };
-            let (reading, product) = (formulation.read(&solution), &binary.solver.state.product);
-            oxsvm_simd::headroom::reserve(&mut scored, test.len());
-            scored.extend(test.into_iter().map(|i| (i, reading.score(product[i]))));
-        }
+        let Reading { scale, intercept } = formulation.read(&solution);
+        let product = &binary.solver.state.product;
+        oxsvm_simd::headroom::reserve(&mut scored, test.len());
+        scored.extend(test.into_iter().map(|i| (i, scale * product[i] + intercept)));
+        binary.solver.state = full.clone();
     }
-    binary.solver.state = full;
     Ok(Some(scored))
 }

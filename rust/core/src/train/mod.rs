@@ -27,7 +27,7 @@ use crate::kernel::{Formula, Gram, Vectors};
 use crate::plan::{Forced, Plan, SMALL, Shape, Store};
 use crate::runtime::{Phase, Run, lock, threads};
 pub use crate::smo::Settings;
-use crate::smo::{Solver, State, Workspace, batch};
+use crate::smo::{Solver, State, Workspace};
 use crate::store::{ErrorBounds, GramMatrix, KernelStore};
 
 /// Beyond this many pairs, several make one task, so that the bookkeeping stays small.
@@ -44,13 +44,6 @@ pub struct Options {
     /// Whether every pair of a linear kernel keeps its weights, and not only those that need them.
     pub all_weights: bool,
     pub forced: Forced,
-}
-
-impl Options {
-    /// A batch changes the path to the solution, so the result must not depend on that.
-    fn may_batch(&self) -> bool {
-        self.convex && self.settings.max_updates >= u64::MAX / 2
-    }
 }
 
 /// Consecutive pairs of one set: `class` with each of `others`.
@@ -102,11 +95,9 @@ pub fn fit(
             KernelStore::new(gram, matrix.as_ref(), *plan, bounds, run)
         });
         let at_once = store.as_ref().map_or(1, |store| store.plan.problems_at_once);
-        let batch = store.as_ref().map_or(1, |store| job.batch(&tasks, store));
-        let takes_turns =
-            batch > 1 || store.as_ref().is_some_and(|store| store.plan.path_on_matrix);
+        let takes_turns = store.as_ref().is_some_and(|store| store.plan.path_on_matrix);
         let progress = Vec::from_iter(tasks.iter().map(|_| Mutex::<PathProgress>::default()));
-        let turn = |workspace: &mut Workspace, index: usize| {
+        run.solve_each(tasks.len(), at_once, |workspace, index| {
             let Task { set, class, others } = &tasks[index];
             let PathProgress { models, state } = &mut *lock(&progress[index]);
             let done = models.len();
@@ -126,22 +117,7 @@ pub fn fit(
                     .for_each(|own| own.push(PairModel::unsolved(&pair, weighted)));
             }
             Ok((end == path.len()).then(|| std::mem::take(models)))
-        };
-        run.expect(tasks.len() * if batch > 1 { path.len() } else { 1 });
-        let Some(store) = store.as_ref().filter(|_| batch > 1) else {
-            return run.solve_each(tasks.len(), at_once, turn);
-        };
-        let mut solved = Vec::new();
-        for group in spans(tasks.len(), batch) {
-            for &formulation in path {
-                job.advance(&tasks[group.clone()], &progress[group.clone()], formulation, store)?;
-                let finish = |workspace: &mut Workspace, index| {
-                    turn(workspace, group.start + index).map(Some)
-                };
-                solved.extend(run.solve_each(group.len(), at_once, finish)?.into_iter().flatten());
-            }
-        }
-        Ok(solved)
+        })
     })?;
     let mut by_set =
         Vec::from_iter(sets.iter().map(|_| Vec::from_iter(path.iter().map(|_| vec![]))));
@@ -244,43 +220,6 @@ impl Job<'_> {
         let share = solver.state.terms(&few).len() as f64 / few.len() as f64;
         self.run.note(|| format!("pilot solve: a share of {share:.2} are support vectors"));
         Ok(share)
-    }
-
-    /// How many of the `tasks` share their working sets.
-    fn batch(&self, tasks: &[Task], store: &KernelStore) -> usize {
-        let is_plain = |set: &TrainingSet| set.classes.len() <= 2 && set.start.is_none();
-        let suits = self.options.may_batch()
-            && self.sets.iter().all(is_plain)
-            && tasks.iter().all(|task| task.others.len() == 1);
-        if suits { store.batch(tasks.len(), self.sets[0].largest_pair().len()) } else { 1 }
-    }
-
-    /// Brings each of the `tasks` near its solution for this formulation, all together.
-    fn advance(
-        &self,
-        tasks: &[Task],
-        progress: &[Mutex<PathProgress>],
-        formulation: Formulation,
-        store: &KernelStore,
-    ) -> Result<()> {
-        let _headroom = Headroom::claim(SAMPLE_BYTES * self.samples.len());
-        let pair = |task: &Task| Pair {
-            set: &self.sets[task.set],
-            first: task.class,
-            second: task.others.start,
-        };
-        let pairs = Vec::from_iter(tasks.iter().map(pair).map(|pair| (pair, pair.members())));
-        let (mut progress, mut problems) = (Vec::from_iter(progress.iter().map(lock)), Vec::new());
-        for ((pair, members), progress) in pairs.iter().zip(&mut progress) {
-            if pair.constant(members).is_none() {
-                let state = progress.state.get_or_insert_with(|| {
-                    State::cold(members.samples.len(), store.plan.precision)
-                });
-                let dual = pair.adapt(formulation).dual(&members.targets, &members.weights);
-                problems.push(batch::Problem { dual, samples: &members.samples, state });
-            }
-        }
-        self.run.in_time(batch::advance(&mut problems, &self.options.settings, store)).map(drop)
     }
 
     /// Adds the pair's model to each of `models` after those `done`. Returns how far the time allowed.
