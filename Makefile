@@ -1,7 +1,7 @@
 # `make demo` and `make test` need only Python and Rust, and set up the rest in .venv.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-NATIVE := $(shell find rust plugins/histogram plugins/string -name '*.rs' -o -name Cargo.toml)
+NATIVE := $(shell find rust plugins/vector plugins/string -name '*.rs' -o -name Cargo.toml)
 export PYO3_PYTHON := $(BIN)/python
 
 .PHONY: demo test lint bench

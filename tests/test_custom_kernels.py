@@ -112,10 +112,44 @@ def test_a_registered_function_has_parameters():
     assert_allclose(scores(pickle.loads(pickle.dumps(model)), X), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["rbf", "chi2"])
-def test_a_taken_name_is_refused(name):
+def test_a_standard_name_is_refused():
     with pytest.raises(ValueError, match="'oxsvm' already has"):
-        register_kernel(name, jaccard)
+        register_kernel("rbf", jaccard)
+
+
+def test_a_registered_kernel_replaces_a_bundled_one_for_later_fits_only(monkeypatch):
+    bundled = SVC(kernel="laplacian").fit(X, y)
+    stored, expected = pickle.dumps(bundled), scores(bundled, X)
+    register_kernel("laplacian", lambda A, B: A @ B.T)
+    own = SVC(kernel="laplacian", tol=1e-9).fit(X, y)
+    linear = scores(SVC(kernel="linear", tol=1e-9).fit(X, y), X)
+    for model in (pickle.loads(stored), pickle.loads(pickle.dumps(bundled))):
+        assert_array_equal(scores(model, X), expected)
+    stored = pickle.dumps(own)
+    monkeypatch.setattr(_registry, "_registered", {})
+    assert_allclose(scores(pickle.loads(stored), X), linear, atol=1e-6)
+
+
+def test_an_installed_kernel_replaces_a_bundled_one_for_later_fits_only(run_python, tmp_path):
+    (site := tmp_path / "site").mkdir()
+    (site / "mine.py").write_text("def cosine(A, B):\n    return 2 * A @ B.T")
+    (info := site / "mine-1.0.dist-info").mkdir()
+    (info / "entry_points.txt").write_text("[oxsvm.kernels]\ncosine = mine:cosine")
+    (tmp_path / "ours").write_bytes(pickle.dumps(SVC(kernel="cosine").fit(X, y)))
+    code = """
+        import pickle, numpy as np, oxsvm
+        X = np.eye(4)
+        print(pickle.load(open("ours", "rb")).kernel_(3 * X)[0, 0], oxsvm.Kernel("cosine")(X)[0, 0])
+        pickle.dump(oxsvm.SVC(kernel="cosine").fit(X, [0, 1, 0, 1]), open("theirs", "wb"))
+    """
+    assert run_python(code, PYTHONPATH=str(site)) == "1.0 2.0"
+    with pytest.raises(ValueError, match="another package's kernel 'cosine'"):
+        pickle.loads((tmp_path / "theirs").read_bytes()).predict(X)
+
+
+def test_check_kernel_reports_the_time_for_a_value(monkeypatch):
+    monkeypatch.setattr("timeit.repeat", lambda call, number, repeat: [9.0, 5.0])
+    assert check_kernel("rbf", X[:10]) == 0.05
 
 
 def test_a_kernel_registered_in_main_reaches_the_workers(run_python):

@@ -106,7 +106,11 @@ def test_definiteness_is_declared_and_combined():
         (lambda: Kernel("spectrum", size=3), "no parameter 'size'.*'k'"),
         (lambda: Kernel("spectrum").set_params(size=3), "no parameter 'size'"),
         (lambda: Kernel("spectra"), "known ones are .*'spectrum'"),
-        (lambda: -1 * Kernel("rbf"), "above 0"),
+        (lambda: -1 * Kernel("rbf"), "at least 0"),
+        (lambda: Kernel("rbf") + -1, "'constant'.*at least 0"),
+        (lambda: Kernel("rbf") ** 0.5, "'exponent'.*an integer"),
+        (lambda: Kernel("rbf").rbf("scale"), "'gamma'.*a finite number"),
+        (lambda: Kernel("rbf")(H, dtype=int), "float32 or float64"),
         (lambda: (Kernel("rbf") + Kernel("spectrum"))(["A"]), "mixes a string kernel"),
         (lambda: Kernel("rbf")(H, H[:, 1:]), "A has 60 features, but B has 59"),
     ],
@@ -118,3 +122,29 @@ def test_mistakes_are_named(build, message):
 
 def test_describe_lists_the_parameters():
     assert "decay=0.5: The weight" in Kernel("subsequence").describe()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_call_computes_each_value_about_once(dtype):
+    asked, X = [], blobs(600)[0]
+
+    def counted(A, B):
+        asked.append(len(A) * len(B))
+        return A @ B.T
+
+    gram = Kernel(counted)(X, dtype=dtype)
+    assert gram.dtype == dtype
+    assert_allclose(gram, (X @ X.T).astype(dtype), rtol=1e-7, atol=1e-13)
+    assert sum(asked) < 0.6 * gram.size
+    assert_allclose(Kernel(counted)(X[:50], X, dtype=dtype), gram[:50], rtol=1e-7, atol=1e-13)
+
+
+def test_a_small_fit_computes_each_value_about_once():
+    asked, (X, y) = [], blobs(300, shift=0.2)
+
+    def counted(A, B):
+        asked.append(len(A) * len(B))
+        return kernel_matrix(A, B, "rbf", gamma=0.3)
+
+    SVC(kernel=counted).fit(X, y)
+    assert sum(asked) < 0.75 * len(X) ** 2

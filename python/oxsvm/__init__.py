@@ -10,7 +10,7 @@ from ._estimators.linear import LinearSVC, LinearSVR
 from ._estimators.one_class import OneClassSVM
 from ._estimators.regressors import SVR, NuSVR
 from ._kernels.check import check_kernel
-from ._kernels.objects import Kernel, Product, Scaled, Sum
+from ._kernels.objects import Constant, Kernel, Power, Product, RBFOf, Scaled, Sum
 from ._kernels.registry import PluginError, available_kernels, register_kernel
 from ._native import __version__, simd_level
 
@@ -22,6 +22,7 @@ __all__ = [
     "SVCCV",
     "SVR",
     "SVRCV",
+    "Constant",
     "Kernel",
     "Landmarks",
     "LinearSVC",
@@ -32,7 +33,9 @@ __all__ = [
     "NuSVR",
     "OneClassSVM",
     "PluginError",
+    "Power",
     "Product",
+    "RBFOf",
     "Scaled",
     "Sum",
     "__version__",

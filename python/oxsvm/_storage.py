@@ -38,14 +38,14 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_1(state: dict[str, Any]) -> None:
+    strings = "spectrum", "mismatch", "gapped_kmer", "subsequence", "weighted_degree"
+    for leaf in state["kernel_"].leaves():
+        # No other package could share a name with the kernels that were bundled then.
+        if isinstance(leaf.name, str) and leaf.pinned is None:
+            leaf.bundled = leaf.name in (*strings, "chi2", "additive_chi2", "intersection")
+
     def with_alphabet(leaf: Any) -> Any:
-        if leaf.name not in (
-            "spectrum",
-            "mismatch",
-            "gapped_kmer",
-            "subsequence",
-            "weighted_degree",
-        ):
+        if leaf.name not in strings:
             return leaf
         size = {"alphabet_size": 4} if leaf.name == "mismatch" else {}
         return leaf.with_params(**size | leaf.params, alphabet="symbols")

@@ -4,6 +4,7 @@
 //! one string against a panel of others that has a string in each SIMD lane.
 
 mod alphabet;
+mod convolution;
 mod hamming;
 mod neighbourhood;
 mod pairwise;

@@ -7,6 +7,7 @@ use oxsvm_plugin::checkpoint;
 
 use crate::alphabet::is_unknown;
 
+#[derive(Clone, Copy)]
 pub struct Neighbourhood {
     pub k: usize,
     pub m: usize,
@@ -15,7 +16,7 @@ pub struct Neighbourhood {
 
 /// How many positions of two windows differ, and how many are unknown in the first alone, in the
 /// second alone and in both. The rest agree.
-type Differences = [usize; 4];
+pub type Differences = [usize; 4];
 
 impl Neighbourhood {
     /// The count for windows of known symbols, by their Hamming distance.
@@ -23,7 +24,7 @@ impl Neighbourhood {
         (0..=self.k.min(2 * self.m)).map(|distance| self.shared([distance, 0, 0, 0])).collect()
     }
 
-    fn shared(&self, differences: Differences) -> f64 {
+    pub fn shared(&self, differences: Differences) -> f64 {
         let (s, side) = (self.symbols, self.m + 2);
         // For each kind of position, the symbols that match both windows, only the second, only
         // the first, and neither.

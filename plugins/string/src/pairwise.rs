@@ -43,14 +43,24 @@ pub trait Pairwise: Sized + Send + Sync + 'static {
         false
     }
 
+    /// The gamma of an RBF kernel on top of the normalised values, if there is one.
+    fn rbf_gamma(&self) -> Option<f64> {
+        None
+    }
+
+    /// Cycles to collapse some of these `strings`, and then for each symbol of a string.
+    fn collapse_cost(&self, _strings: &[Vec<u32>]) -> Option<[f64; 2]> {
+        None
+    }
+
     /// A cheaper form of a weighted sum of strings, if one can be made within `cycles`.
     fn collapse(&self, _terms: &[(&[u32], f64)], _cycles: f64) -> Option<Collapsed> {
         None
     }
 }
 
-/// The sum at a string, or `None` if the string must be compared with every term.
-type Sum = Box<dyn Fn(&[u32]) -> Option<f64> + Send + Sync>;
+/// The sum at a string.
+type Sum = Box<dyn Fn(&[u32]) -> f64 + Send + Sync>;
 
 pub struct Collapsed {
     pub sum: Sum,
@@ -95,6 +105,9 @@ pub struct Sequences {
 }
 
 impl Sequences {
+    fn mean_length(&self) -> f64 {
+        self.strings.iter().map(Vec::len).sum::<usize>() as f64 / self.strings.len().max(1) as f64
+    }
     fn rows(&self, numbers: impl IntoIterator<Item = u32>) -> Vec<&[u32]> {
         let row = |i: usize| &self.as_rows[i].as_ref().unwrap_or(&self.strings[i])[..];
         numbers.into_iter().map(|number| row(number as usize)).collect()
@@ -126,7 +139,13 @@ impl Sequences {
             for (i, (values, &row)) in values.chunks(panel.len()).zip(rows).enumerate() {
                 for (&j, value) in panel.iter().zip(values) {
                     let scale = self.scales[row as usize] * other.scales[columns[j] as usize];
-                    visit(i, j, value * scale);
+                    visit(
+                        i,
+                        j,
+                        kernel
+                            .rbf_gamma()
+                            .map_or(value * scale, |gamma| (gamma * (value * scale - 1.0)).exp()),
+                    );
                 }
             }
         }
@@ -155,7 +174,11 @@ impl<P: Pairwise> Kernel for Normalised<P> {
     fn new(params: &Params) -> Result<Self, String> {
         let kernel = Arc::new(P::new(params)?);
         let alphabet = Alphabet::new(params, kernel.both_strands());
-        Ok(Self { kernel, alphabet, normalize: params.flag("normalize") })
+        Ok(Self {
+            normalize: params.flag("normalize") || kernel.rbf_gamma().is_some(),
+            kernel,
+            alphabet,
+        })
     }
 
     fn prepare(&self, samples: Samples, _: Option<&Sequences>) -> Result<Sequences, String> {
@@ -185,7 +208,8 @@ impl<P: Pairwise> Kernel for Normalised<P> {
             return out.copy_from_slice(&data.diagonal(&*self.kernel, rows));
         }
         for (&row, out) in rows.iter().zip(out) {
-            *out = f64::from(data.scales[row as usize] > 0.0);
+            let own = f64::from(data.scales[row as usize] > 0.0);
+            *out = self.kernel.rbf_gamma().map_or(own, |gamma| (gamma * (own - 1.0)).exp());
         }
     }
 
@@ -213,8 +237,13 @@ impl<P: Pairwise> Kernel for Normalised<P> {
     }
 
     fn cost(&self, data: &Sequences) -> f64 {
-        let symbols: usize = data.strings.iter().map(Vec::len).sum();
-        4.0 + self.kernel.cost(symbols as f64 / data.strings.len().max(1) as f64)
+        4.0 + self.kernel.cost(data.mean_length())
+    }
+
+    fn expansion_cost(&self, data: &Sequences) -> Option<[f64; 2]> {
+        self.kernel
+            .collapse_cost(&data.strings)
+            .map(|[build, symbol]| [build, symbol * data.mean_length()])
     }
 
     fn expand(&self, data: &Sequences, coefficients: &[f64]) -> Option<Scorer<Sequences>> {
@@ -225,26 +254,19 @@ impl<P: Pairwise> Kernel for Normalised<P> {
             .collect();
         let symbols: usize = terms.iter().map(|term| term.0.len()).sum();
         let _headroom = Headroom::claim(16 * symbols + 256 * terms.len());
-        // No more than the fit spent on these strings.
-        let cycles = (terms.len() as f64).powi(2) * self.cost(data);
+        // No more than comparing the terms with these strings would take.
+        let cycles = (terms.len() * data.strings.len()) as f64 * self.cost(data);
         let Collapsed { sum, left_out } = self.kernel.collapse(&terms, cycles)?;
-        let (strings, scales) = terms.iter().map(|term| (term.0.to_vec(), term.1)).unzip();
-        let (kernel, terms) = (self.kernel.clone(), Sequences { strings, as_rows: vec![], scales });
-        let left_out = Vec::from_iter(left_out.into_iter().map(|term| term as u32));
-        let all = Vec::from_iter(0..terms.strings.len() as u32);
+        let (strings, scales) = left_out.iter().map(|&i| (terms[i].0.to_vec(), terms[i].1)).unzip();
+        let (kernel, rest) = (self.kernel.clone(), Sequences { strings, as_rows: vec![], scales });
+        let all = Vec::from_iter(0..left_out.len() as u32);
         Some(Box::new(move |data, rows, out| {
-            let (mut known, mut unknown) = (Vec::new(), Vec::new());
-            for (i, &row) in rows.iter().enumerate() {
-                let found = sum(data.rows([row])[0]);
-                out[i] = found.unwrap_or(0.0) * data.scales[row as usize];
-                if found.is_some() { &mut known } else { &mut unknown }.push(i);
+            for ((string, &row), out) in
+                data.rows(rows.iter().copied()).into_iter().zip(rows).zip(&mut *out)
+            {
+                *out = sum(string) * data.scales[row as usize];
             }
-            for (places, columns) in [(known, &left_out), (unknown, &all)] {
-                let rows = Vec::from_iter(places.iter().map(|&i| rows[i]));
-                data.compare::<f64>(&*kernel, &rows, (&terms, columns), |i, _, x| {
-                    out[places[i]] += x
-                });
-            }
+            data.compare::<f64>(&*kernel, rows, (&rest, &all), |i, _, x| out[i] += x);
         }))
     }
 }

@@ -133,10 +133,15 @@ impl Kernel for Spectrum {
         2.0 + 0.2 * data.rows.values.len() as f64 / data.rows.count().max(1) as f64
     }
 
+    fn expansion_cost(&self, data: &Counts) -> Option<[f64; 2]> {
+        let row = 10.0 + 2.0 * data.rows.values.len() as f64 / data.rows.count().max(1) as f64;
+        Some([data.features as f64 + 300.0 * row, row])
+    }
+
     /// The sum is linear in the counts, so it is one weight for each k-mer.
     fn expand(&self, data: &Counts, coefficients: &[f64]) -> Option<Scorer<Counts>> {
         let mut weights = zeros::<f64>(data.features);
-        for (row, coefficient) in coefficients.iter().enumerate() {
+        for (row, coefficient) in coefficients.iter().enumerate().filter(|(_, c)| **c != 0.0) {
             let (kmers, counts) = data.rows.get(row);
             kmers
                 .iter()

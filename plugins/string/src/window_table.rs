@@ -1,15 +1,23 @@
-//! A weighted sum of strings under a [`Hamming`] kernel, as one weight for each possible window.
+//! A weighted sum of strings under a kernel on pairs of windows, as one weight for each possible
+//! window: the windows' counts, convolved with the weights of the distances.
 //!
-//! The weights are the windows' counts, convolved with the weights of the distances. That is a
-//! plain scaling once each position is split into its mean over the alphabet and the deviations
-//! from it, so the table takes two passes for each position, however many strings there are.
+//! A symbol without a digit is unknown, and matches nothing. A term's window that has some is added
+//! to each entry near it. A row's window that has some is looked up in a smaller table over its
+//! other positions, which is made when it is first wanted.
 
-use crate::hamming::Hamming;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
 
-/// 32 MB: windows of 11 bases, or of 5 amino acids.
-const MOST_ENTRIES: usize = 1 << 22;
+use oxsvm_plugin::checkpoint;
+use oxsvm_simd::Aligned;
+
+use crate::convolution::convolve;
+use crate::neighbourhood::Differences;
+
+/// 128 MB: windows of 12 bases, or of 5 amino acids.
+const MOST_ENTRIES: usize = 1 << 24;
 /// Cycles to make an entry, for each position of the window.
-const ENTRY_CYCLES: f64 = 6.0;
+const ENTRY_CYCLES: f64 = 2.5;
 const ABSENT: u8 = u8::MAX;
 
 /// The symbols that a table has room for, numbered.
@@ -21,114 +29,200 @@ pub struct Digits {
     window: usize,
 }
 
+/// A window's digits as a number, and a bit for each that is unknown and so counts as 0. Both start
+/// from its last position.
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub number: usize,
+    unknown: u32,
+}
+
 impl Digits {
-    /// The commonest symbols of `strings` that fit.
-    pub fn new<'a>(strings: impl Iterator<Item = &'a [u32]>, window: usize) -> Self {
+    /// The commonest of these `symbols` that fit, if two would.
+    pub fn new(symbols: impl Iterator<Item = u32>, window: usize) -> Option<Self> {
         let mut counts = [0usize; 256];
-        for &symbol in strings.flatten().filter(|&&symbol| symbol < 256) {
-            counts[symbol as usize] += 1;
-        }
+        symbols.filter(|&symbol| symbol < 256).for_each(|symbol| counts[symbol as usize] += 1);
         let mut symbols = Vec::from_iter((0..256).filter(|&symbol| counts[symbol] > 0));
         symbols.sort_by_key(|&symbol| std::cmp::Reverse(counts[symbol]));
         let fits =
             |size: &usize| size.checked_pow(window as u32).is_some_and(|n| n <= MOST_ENTRIES);
-        let size = (1..=symbols.len().min(ABSENT.into())).take_while(fits).count();
+        let size = (2..=symbols.len().clamp(2, ABSENT.into())).take_while(fits).last()?;
         let mut digits = [ABSENT; 256];
-        (0..).zip(&symbols[..size]).for_each(|(digit, &symbol)| digits[symbol] = digit);
-        Self { digits, size: size.max(1), window }
+        (0..).zip(symbols.iter().take(size)).for_each(|(digit, &symbol)| digits[symbol] = digit);
+        Some(Self { digits, size, window })
     }
 
-    pub fn spells(&self, string: &[u32]) -> bool {
-        string.iter().all(|&symbol| self.digits.get(symbol as usize).is_some_and(|&d| d != ABSENT))
+    pub fn has(&self, symbol: u32) -> bool {
+        self.digits.get(symbol as usize).is_some_and(|&digit| digit != ABSENT)
     }
 
     /// Cycles to make a table.
     pub fn table_cost(&self) -> f64 {
-        ENTRY_CYCLES * (self.window * self.entries()) as f64
+        ENTRY_CYCLES * (self.window * self.power(self.window)) as f64
     }
 
-    fn entries(&self) -> usize {
-        self.size.pow(self.window as u32)
+    /// How many entries a window with one unknown symbol is added to, if distances are below `reach`.
+    pub fn neighbours(&self, reach: usize) -> f64 {
+        let (mut ways, mut total) = (self.size as f64, 0.0);
+        for distance in 1..reach.min(self.window + 1) {
+            total += ways;
+            ways *= ((self.window - distance) * (self.size - 1)) as f64 / distance as f64;
+        }
+        total
     }
 
-    /// The windows of a string that it spells, as numbers.
-    pub fn windows(&self, string: &[u32]) -> impl Iterator<Item = usize> {
-        let (entries, mut number) = (self.entries(), 0);
-        let digit = |symbol: u32| usize::from(self.digits[symbol as usize]);
-        let numbers = string.iter().enumerate().map(move |(i, &symbol)| {
+    fn power(&self, exponent: usize) -> usize {
+        self.size.pow(exponent as u32)
+    }
+
+    pub fn windows(&self, string: &[u32]) -> impl Iterator<Item = Window> {
+        let (entries, mut window) = (self.power(self.window), Window { number: 0, unknown: 0 });
+        let digit = |symbol: u32| {
+            if self.has(symbol) { usize::from(self.digits[symbol as usize]) } else { 0 }
+        };
+        let all = string.iter().enumerate().map(move |(i, &symbol)| {
             let leaving = i.checked_sub(self.window).map_or(0, |first| digit(string[first]));
-            number = number * self.size + digit(symbol) - leaving * entries;
-            number
+            window.number = window.number * self.size + digit(symbol) - leaving * entries;
+            window.unknown =
+                (window.unknown << 1 | u32::from(!self.has(symbol))) & ((1 << self.window) - 1);
+            window
         });
-        numbers.skip(self.window - 1)
+        all.skip(self.window - 1)
+    }
+
+    /// The window without the positions in `pattern`.
+    fn without(&self, mut window: Window, mut pattern: u32) -> Window {
+        while pattern != 0 {
+            let position = pattern.ilog2();
+            let (place, below) = (self.power(position as usize), (1 << position) - 1);
+            window.number = window.number / (place * self.size) * place + window.number % place;
+            window.unknown = (window.unknown >> 1 & !below) | (window.unknown & below);
+            pattern &= below;
+        }
+        window
     }
 }
 
+/// The kernel's value for two windows.
+pub type Weight = Box<dyn Fn(Differences) -> f64 + Send + Sync>;
+type Table = Arc<OnceLock<Aligned<f64>>>;
+
 pub struct WindowTable {
-    alphabet: Digits,
-    weights: Vec<f64>,
+    digits: Digits,
+    weight: Weight,
+    /// Windows that differ in this many positions count for nothing.
+    reach: usize,
+    terms: Vec<(Vec<u32>, f64)>,
+    pub whole: Aligned<f64>,
+    /// By the positions that a row's window leaves unknown.
+    partial: Mutex<HashMap<u32, Table>>,
 }
 
 impl WindowTable {
-    /// The `alphabet` must spell every term.
-    pub fn new(hamming: &Hamming, alphabet: Digits, terms: &[(Vec<u32>, f64)]) -> Self {
-        let mut weights = oxsvm_simd::headroom::zeros(alphabet.entries());
-        for (string, factor) in terms {
-            alphabet.windows(string).for_each(|window| weights[window] += factor);
+    pub fn new(digits: Digits, weight: Weight, reach: usize, terms: Vec<(Vec<u32>, f64)>) -> Self {
+        let mut table = Self {
+            digits,
+            weight,
+            reach,
+            terms,
+            whole: Aligned::default(),
+            partial: Mutex::default(),
+        };
+        table.whole = table.build(0);
+        table
+    }
+
+    /// The table for windows whose unknown positions are `pattern`.
+    fn build(&self, pattern: u32) -> Aligned<f64> {
+        let (digits, own) = (&self.digits, pattern.count_ones() as usize);
+        let (window, mut known) = (digits.window - own, HashMap::new());
+        // By distance, against a window with unknown symbols outside the pattern and within it.
+        let weights = |outside: usize, within: usize| {
+            let distances = 0..(self.reach - own).saturating_sub(outside).min(window - outside + 1);
+            Vec::from_iter(distances.map(|d| (self.weight)([d, own - within, outside, within])))
+        };
+        let mut table = Aligned::zeroed(digits.power(window));
+        let (mut masked, entries) = (Vec::new(), &mut table[..]);
+        for (string, factor) in &self.terms {
+            for whole in digits.windows(string) {
+                match whole.unknown {
+                    0 => entries[digits.without(whole, pattern).number] += factor,
+                    bits if ((bits | pattern).count_ones() as usize) < self.reach => {
+                        oxsvm_simd::headroom::reserve(&mut masked, 1);
+                        masked.push((whole, *factor));
+                    }
+                    _ => {}
+                }
+            }
+            checkpoint();
         }
-        convolve(&mut weights, alphabet.size, &eigenvalues(hamming, alphabet.size));
-        Self { alphabet, weights }
-    }
-
-    /// `None` if the string has a symbol outside the alphabet.
-    pub fn sum(&self, string: &[u32]) -> Option<f64> {
-        self.alphabet.spells(string).then(|| self.total(self.alphabet.windows(string)))
-    }
-
-    pub fn total(&self, windows: impl Iterator<Item = usize>) -> f64 {
-        // Several sums in turn hide the latency of the additions.
-        let add = |[a, b, c]: [f64; 3], window: usize| [b, c, a + self.weights[window]];
-        windows.fold([0.0; 3], add).iter().sum()
-    }
-}
-
-/// The scaling, by how many positions hold deviations. With j of them, distance d contributes
-/// the coefficient of z^d in (1 − z)^j (1 + (symbols − 1) z)^(window − j).
-fn eigenvalues(hamming: &Hamming, symbols: usize) -> Vec<f64> {
-    let eigenvalue = |deviations: usize| {
-        let mut powers = vec![0.0; hamming.weights.len()];
-        powers[0] = 1.0;
-        for position in 0..hamming.window {
-            let factor = if position < deviations { -1.0 } else { (symbols - 1) as f64 };
-            (1..powers.len()).rev().for_each(|d| powers[d] += factor * powers[d - 1]);
+        convolve(entries, &weights(0, 0), window, digits.size);
+        for (whole, factor) in masked {
+            let counts = [whole.unknown & !pattern, whole.unknown & pattern]
+                .map(|bits| bits.count_ones() as usize);
+            let weights = known.entry(counts).or_insert_with(|| weights(counts[0], counts[1]));
+            self.spread(
+                entries,
+                digits.without(whole, pattern),
+                (1 << window) - 1,
+                weights,
+                factor,
+            );
+            checkpoint();
         }
-        powers.iter().zip(&hamming.weights).map(|(power, weight)| power * weight).sum()
-    };
-    (0..=hamming.window).map(eigenvalue).collect()
+        table
+    }
+
+    /// Adds `factor` times the weight of its distance to each entry that differs from `window` only
+    /// where it is unknown, and at the positions whose bits are in `free`.
+    fn spread(&self, table: &mut [f64], window: Window, free: usize, weights: &[f64], factor: f64) {
+        let Window { number, unknown } = window;
+        let (size, other) = (self.digits.size, |number, unknown| Window { number, unknown });
+        if unknown != 0 {
+            let position = unknown.ilog2() as usize;
+            let place = self.digits.power(position);
+            return (0..size).for_each(|digit| {
+                let filled = other(number + digit * place, unknown & !(1 << position));
+                self.spread(table, filled, free & !(1 << position), weights, factor);
+            });
+        }
+        table[number] += factor * weights[0];
+        let mut rest = if weights.len() > 1 { free } else { 0 };
+        while rest != 0 {
+            let place = self.digits.power(rest.trailing_zeros() as usize);
+            rest &= rest - 1;
+            let digit = number / place % size;
+            for new in (0..size).filter(|&new| new != digit) {
+                self.spread(
+                    table,
+                    other(number + new * place - digit * place, 0),
+                    rest,
+                    &weights[1..],
+                    factor,
+                );
+            }
+        }
+    }
+
+    pub fn sum(&self, string: &[u32]) -> f64 {
+        let whole = &self.whole[..];
+        total(self.digits.windows(string).map(|window| match window.unknown {
+            0 => whole[window.number],
+            bits if bits.count_ones() as usize >= self.reach => 0.0,
+            bits => {
+                let lock = self.partial.lock();
+                let table = lock
+                    .unwrap_or_else(|poisoned| poisoned.into_inner())
+                    .entry(bits)
+                    .or_default()
+                    .clone();
+                table.get_or_init(|| self.build(bits))[self.digits.without(window, bits).number]
+            }
+        }))
+    }
 }
 
-/// Splits on the first position, convolves each part over the others, and joins them again.
-fn convolve(table: &mut [f64], symbols: usize, eigenvalues: &[f64]) {
-    let (len, count) = (table.len() / symbols, symbols as f64);
-    if len == 1 {
-        let shared = table.iter().sum::<f64>() / count * (eigenvalues[0] - eigenvalues[1]);
-        return table.iter_mut().for_each(|x| *x = *x * eigenvalues[1] + shared);
-    }
-    // The first symbol's deviation follows from the others, so its part holds the mean.
-    let (mean, rest) = table.split_at_mut(len);
-    rest.chunks(len).for_each(|part| add(mean, 1.0, part));
-    mean.iter_mut().for_each(|x| *x /= count);
-    for part in rest.chunks_mut(len) {
-        add(part, -1.0, mean);
-        convolve(part, symbols, &eigenvalues[1..]);
-    }
-    convolve(mean, symbols, eigenvalues);
-    rest.chunks_mut(len).for_each(|part| add(part, 1.0, mean));
-    mean.iter_mut().for_each(|x| *x *= count);
-    rest.chunks(len).for_each(|part| add(mean, -1.0, part));
-}
-
-#[inline(always)]
-fn add(sums: &mut [f64], factor: f64, values: &[f64]) {
-    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
+/// Several sums in turn hide the latency of the additions.
+pub fn total(values: impl Iterator<Item = f64>) -> f64 {
+    values.fold([0.0; 3], |[a, b, c], value| [b, c, a + value]).iter().sum()
 }

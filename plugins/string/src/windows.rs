@@ -2,19 +2,26 @@
 
 use std::marker::PhantomData;
 
-use oxsvm_plugin::{Kind, Param, Params, checkpoint};
+use oxsvm_plugin::{Kind, Param, Params};
 use oxsvm_simd::Real;
 use oxsvm_simd::headroom::Headroom;
 
 use crate::NORMALIZE;
-use crate::alphabet::{ALPHABET, Alphabet, UNKNOWN_IN_ROW, complement};
+use crate::alphabet::{ALPHABET, Alphabet, complement, is_unknown};
+use crate::convolution::eigenvalues;
 use crate::hamming::{Hamming, LONGEST_WINDOW, Rows};
 use crate::neighbourhood::Neighbourhood;
 use crate::pairwise::{Collapsed, Pairwise, longest};
-use crate::window_table::{Digits, WindowTable};
+use crate::window_table::{Digits, Weight, WindowTable, total};
 
 /// Cycles to add one window's weight from a table.
 const LOOKUP_CYCLES: f64 = 1.5;
+/// The same from a table too large for the nearer caches, with finding the window.
+const FAR_LOOKUP_CYCLES: f64 = 20.0;
+/// A string with an unknown base stays out of a table if each such window would reach more entries.
+const MOST_NEIGHBOURS: f64 = 5e4;
+/// The estimated kernels' weights are exact up to this window.
+const LONGEST_ESTIMATED: usize = 20;
 /// The scratch space of a comparison: a panel's other strands, and a few vectors.
 const BYTES_PER_POSITION: usize = 1536;
 
@@ -34,13 +41,51 @@ pub struct Windows<W> {
     alphabet: Alphabet,
     /// The mismatch kernel's, whose weights do not cover unknown bases.
     neighbourhood: Option<Neighbourhood>,
+    rbf_gamma: Option<f64>,
     weighting: PhantomData<W>,
 }
 
 impl<W> Windows<W> {
     fn new(params: &Params, hamming: Hamming, psd: bool, both_strands: bool) -> Self {
         let alphabet = Alphabet::new(params, both_strands);
-        Self { hamming, psd, both_strands, alphabet, neighbourhood: None, weighting: PhantomData }
+        Self {
+            hamming,
+            psd,
+            both_strands,
+            alphabet,
+            neighbourhood: None,
+            rbf_gamma: None,
+            weighting: PhantomData,
+        }
+    }
+
+    /// For a table of these strings' sums. An unknown base needs no digit.
+    fn digits<'a>(&self, strings: impl Iterator<Item = &'a [u32]>) -> Option<Digits> {
+        let window = self.hamming.window;
+        match self.alphabet {
+            _ if self.rbf_gamma.is_some() => None,
+            Alphabet::Dna => Digits::new(b"ACGT".map(u32::from).into_iter(), window),
+            _ => Digits::new(strings.flatten().copied(), window),
+        }
+    }
+
+    /// Whether a table can hold a string.
+    fn holds(&self, digits: &Digits, string: &[u32]) -> bool {
+        let spreads = self.alphabet == Alphabet::Dna
+            && digits.neighbours(self.hamming.weights.len()) < MOST_NEIGHBOURS;
+        let is_whole =
+            self.alphabet != Alphabet::Dna || b"ACGT".iter().all(|&base| digits.has(base.into()));
+        is_whole
+            && string.iter().all(|&symbol| digits.has(symbol) || (spreads && is_unknown(symbol)))
+    }
+
+    fn table(&self, digits: Digits, terms: Vec<(Vec<u32>, f64)>) -> WindowTable {
+        let weights = self.hamming.weights.clone();
+        let weight: Weight = match self.neighbourhood.filter(|_| self.alphabet == Alphabet::Dna) {
+            Some(neighbourhood) => Box::new(move |differences| neighbourhood.shared(differences)),
+            None => Box::new(move |differences| weights[differences.iter().sum::<usize>()]),
+        };
+        WindowTable::new(digits, weight, self.hamming.weights.len(), terms)
     }
 
     fn needs_correction(&self, string: &[u32]) -> bool {
@@ -65,24 +110,30 @@ impl<W> Windows<W> {
         let strands = Vec::from_iter(columns.iter().map(|string| self.strands(string)));
         let flat = || strands.iter().flatten().map(Vec::as_slice);
         let all = || rows.iter().copied().chain(flat());
-        let alphabet = Digits::new(all(), self.hamming.window);
+        let is_whole = self.hamming.weights.iter().all(|weight| weight.fract() == 0.0);
+        let Some(alphabet) =
+            is_whole.then(|| Digits::new(all().flatten().copied(), self.hamming.window)).flatten()
+        else {
+            return false;
+        };
         let symbols = rows.iter().map(|row| row.len()).sum::<usize>() as f64;
         let direct =
             self.hamming.cost(1.0) * symbols * flat().map(<[u32]>::len).sum::<usize>() as f64;
         let cycles = (alphabet.table_cost() + LOOKUP_CYCLES * symbols) * columns.len() as f64;
-        if cycles > direct || !all().all(|string| alphabet.spells(string)) {
+        if cycles > direct || !all().flatten().all(|&symbol| alphabet.has(symbol)) {
             return false;
         }
         let _headroom = Headroom::claim(16 * symbols as usize);
-        let windows: Vec<Vec<usize>> =
-            rows.iter().map(|row| alphabet.windows(row).collect()).collect();
+        let windows: Vec<Vec<usize>> = rows
+            .iter()
+            .map(|row| alphabet.windows(row).map(|window| window.number).collect())
+            .collect();
         for (j, own) in strands.into_iter().enumerate() {
             let terms = Vec::from_iter(own.into_iter().map(|strand| (strand, 1.0)));
-            let table = WindowTable::new(&self.hamming, alphabet.clone(), &terms);
-            checkpoint();
+            let table = &self.table(alphabet.clone(), terms).whole[..];
             for (windows, out) in windows.iter().zip(out.chunks_mut(columns.len())) {
                 // The weights are whole numbers, so this undoes the table's rounding error.
-                out[j] = table.total(windows.iter().copied()).round();
+                out[j] = total(windows.iter().map(|&number| table[number])).round();
             }
         }
         true
@@ -138,22 +189,29 @@ impl<W: Weighting> Pairwise for Windows<W> {
         self.both_strands
     }
 
+    fn rbf_gamma(&self) -> Option<f64> {
+        self.rbf_gamma
+    }
+
+    fn collapse_cost(&self, strings: &[Vec<u32>]) -> Option<[f64; 2]> {
+        let digits = self.digits(strings.iter().map(Vec::as_slice))?;
+        // Each string that the table cannot hold would be compared with all the others in every round.
+        let left_out = strings.iter().filter(|string| !self.holds(&digits, string)).count();
+        (20 * left_out <= strings.len()).then(|| [digits.table_cost(), FAR_LOOKUP_CYCLES])
+    }
+
     fn collapse(&self, terms: &[(&[u32], f64)], cycles: f64) -> Option<Collapsed> {
         let strands = Vec::from_iter(terms.iter().map(|term| self.strands(term.0)));
-        let exact = || strands.iter().flatten().filter(|strand| !self.needs_correction(strand));
-        // If these strings have unknown bases, so will new ones.
-        let masked = exact().any(|strand| self.alphabet.has_unknown(strand));
-        let spelled = exact().map(Vec::as_slice).chain(masked.then_some(&[UNKNOWN_IN_ROW][..]));
-        let alphabet = Digits::new(spelled, self.hamming.window);
+        let digits = self.digits(strands.iter().flatten().map(Vec::as_slice))?;
         let (mut held, mut left_out) = (Vec::new(), Vec::new());
         for (index, (own, &(_, factor))) in strands.into_iter().zip(terms).enumerate() {
-            match own.iter().all(|strand| alphabet.spells(strand)) {
+            match own.iter().all(|strand| self.holds(&digits, strand)) {
                 true => held.extend(own.into_iter().map(|strand| (strand, factor))),
                 false => left_out.push(index),
             }
         }
-        (alphabet.table_cost() <= cycles && 2 * left_out.len() < terms.len()).then(|| {
-            let table = WindowTable::new(&self.hamming, alphabet, &held);
+        (digits.table_cost() <= cycles && 2 * left_out.len() < terms.len()).then(|| {
+            let table = self.table(digits, held);
             Collapsed { sum: Box::new(move |string| table.sum(string)), left_out }
         })
     }
@@ -210,8 +268,16 @@ impl Weighting for GappedKmer {
             "max_mismatch",
             Kind::Integer,
             f64::NAN,
-            "None means length - k. Less is faster, but not positive semi-definite.",
+            "None leaves out no pair. Less is faster, but not positive semi-definite.",
         ),
+        Param::new(
+            "kernel_type",
+            Kind::Integer,
+            0.0,
+            "As in LS-GKM: 0 counts gapped k-mers, 1 estimates the windows' counts from them, 2 does \
+             so with a truncated filter, and 3 is an RBF kernel on top of 2.",
+        ),
+        Param::new("rbf_gamma", Kind::Real, 1.0, "Type 3 is exp(rbf_gamma * (type 2 - 1))."),
         Param::new(
             "reverse_complement",
             Kind::Flag,
@@ -225,9 +291,45 @@ impl Weighting for GappedKmer {
     fn kernel(params: &Params) -> Result<Windows<Self>, String> {
         let window = params.count("length", (1, LONGEST_WINDOW))?;
         let k = params.count("k", (1, window))?;
-        let most = params.count_or("max_mismatch", (0, window), window)?.min(window - k);
-        let weights = (0..=most).map(|distance| choose(window - distance, k)).collect();
-        let both_strands = params.flag("reverse_complement");
-        Ok(Windows::new(params, Hamming { window, weights }, most == window - k, both_strands))
+        let (kind, gamma) = (params.count("kernel_type", (0, 3))?, params.real("rbf_gamma"));
+        let mut weights = match kind {
+            0 => (0..=window - k).map(|distance| choose(window - distance, k)).collect(),
+            _ => estimated_weights(params.count("length", (1, LONGEST_ESTIMATED))?, k, kind > 1),
+        };
+        let most = params.count_or("max_mismatch", (0, window), window)?;
+        let psd = most + 1 >= weights.len();
+        weights.truncate(most + 1);
+        if gamma < 0.0 {
+            return Err(format!("rbf_gamma cannot be negative, got {gamma}"));
+        }
+        let kernel = Windows::new(
+            params,
+            Hamming { window, weights },
+            psd,
+            params.flag("reverse_complement"),
+        );
+        Ok(Windows { rbf_gamma: (kind == 3).then_some(gamma), ..kernel })
     }
+}
+
+/// By distance: the dot product of two windows' estimates of all windows' counts.
+///
+/// The least-squares estimate from gapped k-mers is the projection onto functions of at most `k`
+/// positions (Ghandi, Mohammad-Noori and Beer, 2014). A `truncated` filter ends where it first is
+/// not positive.
+fn estimated_weights(window: usize, k: usize, truncated: bool) -> Vec<f64> {
+    let by_distance = |scaling: &[f64]| {
+        Vec::from_iter(
+            eigenvalues(scaling, window, 4).into_iter().map(|x| x / 4f64.powi(window as i32)),
+        )
+    };
+    let mut filter = by_distance(&vec![1.0; k + 1]);
+    if !truncated {
+        return filter;
+    }
+    filter.truncate(filter.iter().take_while(|&&weight| weight > 0.0).count());
+    let mut weights =
+        by_distance(&Vec::from_iter(eigenvalues(&filter, window, 4).into_iter().map(|x| x * x)));
+    weights.truncate(2 * filter.len() - 1);
+    weights
 }

@@ -56,9 +56,20 @@ class Combined(NamedTuple):
     second: Any
 
 
+class Mapped(NamedTuple):
+    """A function of another kernel's values."""
+
+    name: Literal["power", "rbf_of"]
+    inner: Any
+    parameter: float
+    """The exponent, or gamma."""
+    diagonal: Floats | None = None
+    """The inner kernel's, for distances."""
+
+
 type NativeGram = Any
-"""A kernel with its samples: `Standard`, `Combined`, a constant, a function of two arrays of sample
-numbers, or what a plugin prepared."""
+"""A kernel with its samples: `Standard`, `Combined`, `Mapped`, a constant, a function of two arrays
+of sample numbers, or what a plugin prepared."""
 
 
 class Formulation(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Any
 
 from .._kernels.definition import STANDARD
 from .._kernels.expression import Leaf
-from .._kernels.objects import BaseKernel, Kernel
+from .._kernels.objects import BaseKernel, Kernel, as_kernel
 from .._kernels.resolve import lacks_gamma
 from .._validation.parameters import ParameterError
 from .report import warn
@@ -19,7 +19,7 @@ def kernel_of(estimator: Any) -> BaseKernel:
     elif given in ("poly", "sigmoid"):
         names = STANDARD[given].parameters.keys() & vars(estimator).keys() - {"gamma"}
         return Kernel(given, **{name: getattr(estimator, name) for name in sorted(names)})
-    kernel: BaseKernel = given if isinstance(given, BaseKernel) else Kernel(given)
+    kernel: BaseKernel = as_kernel(given)
     for name, default in (("degree", 3), ("coef0", 0)):
         value = getattr(estimator, name, default)
         if value != default and any(name in leaf.definition.parameters for leaf in kernel.leaves()):
@@ -30,7 +30,7 @@ def kernel_of(estimator: Any) -> BaseKernel:
 
 def takes_gamma(estimator: Any, kernel: BaseKernel) -> bool:
     """Whether the estimator's gamma is used. As in scikit-learn, a bare function gets none."""
-    bare_function = not isinstance(estimator.kernel, (str, BaseKernel))
+    bare_function = isinstance(kernel, Leaf) and not isinstance(estimator.kernel, (str, Leaf))
     return not bare_function and any(map(lacks_gamma, kernel.leaves()))
 
 

@@ -142,7 +142,7 @@ class KernelSVM(Estimator):
             if values is not None
             else bind(kernel, samples, budget, centred=self._sums_to_zero)
         )
-        is_linear = getattr(kernel, "name", None) == "linear"
+        is_linear = kernel._standard == "linear"
         options = self._options(
             len(weights), all_weights=is_linear and has_few_weights(samples, training.problems)
         )
@@ -155,7 +155,7 @@ class KernelSVM(Estimator):
         return self
 
     def _validate_training_samples(self, X: Any, kernel: BaseKernel) -> Any:
-        if getattr(kernel, "name", None) == "precomputed":
+        if kernel._standard == "precomputed":
             return _matrix.validate_gram(X, self)
         return _samples.validate(X, kernel.kind, self, reset=True)
 
@@ -197,7 +197,7 @@ class KernelSVM(Estimator):
         self.intercept_ = sign(classes) * fitted.intercepts
         self._weights: Any = None
         self._weighted_pairs: Numbers | None = None
-        if getattr(kernel, "name", None) == "linear":
+        if kernel._standard == "linear":
             values, columns, starts = fitted.weights
             parts = sign(classes) * values, columns.astype(np.int32), starts.astype(np.int64)
             self._weights = _matrix.to_csr(parts, (len(fitted.weighted), samples.shape[1]))
@@ -248,7 +248,7 @@ class KernelSVM(Estimator):
         return samples if self.kernel_.kind == "vectors" and not self._is_precomputed() else None
 
     def _is_precomputed(self) -> bool:
-        return getattr(self.kernel_, "name", None) == "precomputed"
+        return self.kernel_._standard == "precomputed"
 
     @property
     def coef_(self) -> Any:

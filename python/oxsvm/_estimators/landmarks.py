@@ -75,8 +75,7 @@ class Landmarks(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.kernel_ = resolve(kernel, gamma_of(self, kernel), data)
         chosen = check_random_state(self.random_state).permutation(count)[: self.n_components]
         gram = Gram(self.kernel_, _samples.take(samples, chosen), Budget(self.n_jobs)).probed()
-        rows = all_rows(chosen)
-        order, self.normalization_ = _whiten(gram.block(gram.own(), rows, rows))
+        order, self.normalization_ = _whiten(gram.matrix(None, np.dtype(np.float64)))
         self.component_indices_ = chosen[order]
         self.components_ = keep(self.kernel_, samples, self.component_indices_)
         self._n_features_out = len(chosen)

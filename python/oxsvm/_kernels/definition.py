@@ -1,9 +1,11 @@
 """What a kernel's name stands for: its input, its parameters and its implementation."""
 
+import copy
 import inspect
 import math
 import sys
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import joblib
@@ -31,6 +33,11 @@ class Definition:
     doc: str
     parameters: dict[str, Parameter] = field(default_factory=dict)
     kind: Kind = "vectors"
+
+    @property
+    def takes_gamma(self) -> bool:
+        """Whether an estimator's gamma stands in for an unset one."""
+        return "gamma" in self.parameters
 
 
 _GAMMA = Parameter("auto", GAMMA, "The factor on the dot product or squared distance.")
@@ -61,6 +68,8 @@ class NativeDefinition(Definition):
             rule = GAMMA if (name, kind) == ("gamma", "real") else rule
             if kind == "alphabet":
                 parameters[name] = Parameter("auto", ALPHABET, doc)
+            elif math.isnan(default) and rule is GAMMA:
+                parameters[name] = Parameter("auto", rule, doc)
             elif math.isnan(default):
                 parameters[name] = Parameter(None, rule | NONE, doc)
             else:
@@ -81,6 +90,16 @@ class FunctionDefinition(Definition):
     is_psd: bool
     takes_any_parameter: bool
 
+    @property
+    def takes_gamma(self) -> bool:
+        return super().takes_gamma and not is_gaussian_process(self.function)
+
+    def bound(self, params: dict[str, Any]) -> BlockFunction:
+        """A function of the two sets of samples alone."""
+        if is_gaussian_process(self.function):
+            return copy.deepcopy(self.function).set_params(**params)  # type: ignore[attr-defined,no-any-return]
+        return partial(self.function, **params)
+
     def stored(self) -> tuple[Any, bool]:
         """The arguments of `define_function`, in a form that another process can load."""
         home = getattr(self.function, "__module__", None)
@@ -88,6 +107,12 @@ class FunctionDefinition(Definition):
         if home != "__main__" and named is self.function:
             return self.function, self.is_psd
         return joblib.wrap_non_picklable_objects(self.function, keep_wrapper=False), self.is_psd
+
+
+def is_gaussian_process(kernel: object, kind: str = "Kernel") -> bool:
+    """Whether this is of a class in `sklearn.gaussian_process.kernels`."""
+    module = sys.modules.get("sklearn.gaussian_process.kernels")
+    return module is not None and isinstance(kernel, getattr(module, kind))
 
 
 def define_function(function: BlockFunction, is_psd: bool | None = None) -> FunctionDefinition:
@@ -102,6 +127,9 @@ def define_function(function: BlockFunction, is_psd: bool | None = None) -> Func
         for p in declared
         if p.name not in positional and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
     }
+    if is_gaussian_process(function):
+        own = function.get_params()  # type: ignore[attr-defined]
+        parameters = {name: Parameter(value, _ANYTHING) for name, value in own.items()}
     return FunctionDefinition(
         inspect.getdoc(function) or "",
         parameters,

@@ -3,14 +3,30 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from .._boundary.records import NativeGram
-from .._boundary.types import BlockFunction
+from .._boundary.types import BlockFunction, Floats
+from .._validation import samples as _samples
 from .._validation.parameters import ParameterError
 from .._validation.samples import Kind
 from . import registry
-from .definition import REQUIRED, Definition, FunctionDefinition, NativeDefinition, define_function
+from .definition import (
+    REQUIRED,
+    STANDARD,
+    Definition,
+    FunctionDefinition,
+    NativeDefinition,
+    define_function,
+)
+
+
+class Parts(NamedTuple):
+    """What a kernel is assembled from, for one set of samples."""
+
+    leaves: Iterator[NativeGram]
+    """Each leaf in turn, in the core's form."""
+    diagonal: Callable[[Expression], Floats]
 
 
 class Expression:
@@ -22,9 +38,14 @@ class Expression:
         """The same combination of changed leaves."""
         raise NotImplementedError
 
-    def _assemble(self, leaves: Iterator[NativeGram]) -> NativeGram:
-        """The same combination in the core's form, from that of each leaf in turn."""
+    def _assemble(self, parts: Parts) -> NativeGram:
+        """The same combination in the core's form."""
         raise NotImplementedError
+
+    @property
+    def _standard(self) -> str | None:
+        """The name, if this is one standard kernel on all columns."""
+        return None
 
     @property
     def is_psd(self) -> bool:
@@ -33,11 +54,17 @@ class Expression:
 
     @property
     def kind(self) -> Kind:
-        """What the samples are: "vectors", "strings", or "objects" for functions alone."""
-        kinds = {leaf.definition.kind for leaf in self.leaves()} - {"objects"}
-        if len(kinds) > 1:
-            raise ParameterError(f"{self!r} mixes a string kernel with a numeric one.")
-        return kinds.pop() if kinds else "objects"
+        """What the samples are: "vectors", "strings", "tokens", a "table", or any "objects"."""
+        leaves = list(self.leaves())
+        if any(leaf.columns is not None for leaf in leaves):
+            return "table"
+        kinds = {leaf._input for leaf in leaves} - {"objects"}
+        if "vectors" in kinds and len(kinds) > 1:
+            raise ParameterError(
+                f"{self!r} mixes a string kernel with a numeric one. Give each its columns, with "
+                "`.on(...)`."
+            )
+        return max(kinds, default="objects")
 
 
 class Leaf(Expression):
@@ -45,6 +72,12 @@ class Leaf(Expression):
     params: dict[str, Any]
     pinned: FunctionDefinition | None
     """A registered function, held so that it travels in a pickle and outlasts its name."""
+    columns: Any = None
+    """Names or positions in a table, or None for whole samples."""
+    # A fit settles these two.
+    bundled: bool | None = None
+    """Whether an installed kernel is this package's, or another's of the same name."""
+    tokens: bool = False
 
     @property
     def definition(self) -> Definition:
@@ -52,10 +85,28 @@ class Leaf(Expression):
         if self.pinned is not None:
             return self.pinned
         if isinstance(self.name, str):
-            return registry.find(self.name)
+            return registry.find(self.name, self.bundled)
         if not callable(self.name):
             raise ParameterError(f"A kernel is a name or a function, not {self.name!r}.")
         return define_function(self.name)
+
+    @property
+    def _input(self) -> Kind:
+        return "tokens" if self.tokens else self.definition.kind
+
+    @property
+    def _standard(self) -> str | None:
+        is_whole = isinstance(self.name, str) and self.columns is None
+        return str(self.name) if is_whole and self.name in STANDARD else None
+
+    def _select(self, table: Any) -> Any:
+        """What this takes of a validated table."""
+        try:
+            if self.columns is None:
+                return _samples.validate(table, self._input)
+            return _samples.select(table, self.columns, self._input)
+        except (IndexError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"{self!r} cannot take its columns of X. {error}") from None
 
     def check(self) -> None:
         """Raise if a parameter is unknown or of the wrong type."""
@@ -83,7 +134,7 @@ class Leaf(Expression):
         return changed
 
     def _registered(self) -> FunctionDefinition | None:
-        return self.pinned or registry.registered(self.name)
+        return self.pinned or (registry.registered(self.name) if self.bundled is None else None)
 
     def _detached(self) -> Self:
         """A copy that no later change to the caller's objects can reach."""
@@ -99,8 +150,8 @@ class Leaf(Expression):
     def map(self, change: Callable[[Leaf], Leaf]) -> Any:
         return change(self)
 
-    def _assemble(self, leaves: Iterator[NativeGram]) -> NativeGram:
-        return next(leaves)
+    def _assemble(self, parts: Parts) -> NativeGram:
+        return next(parts.leaves)
 
     @property
     def is_psd(self) -> bool:

@@ -1,22 +1,30 @@
 """Binds a resolved kernel to samples, in the form that the core takes."""
 
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .. import _native
 from .._boundary.control import Budget
-from .._boundary.records import NativeGram, Standard
+from .._boundary.records import Combined, NativeGram, Standard
 from .._boundary.types import Floats, Numbers
 from .._validation import matrix as _matrix
 from .._validation import samples as _samples
+from .._validation import sequences as _sequences
 from . import function as _function
 from .definition import FunctionDefinition, NativeDefinition
-from .expression import Expression, Leaf
+from .expression import Expression, Leaf, Parts
 
 # Samples that are compared with themselves at a time, to see whether a change matters.
 _COMPARED_TOGETHER = 32
+# Values that are computed at a time, on their way to another dtype.
+_CAST_TOGETHER = 1 << 22
+
+
+def _check_width(queries: Any, reference: Any) -> None:
+    if reference.shape[0] and queries.shape[1] != reference.shape[1]:
+        raise ValueError(f"A has {queries.shape[1]} features, but B has {reference.shape[1]}.")
 
 
 class _StandardLeaf:
@@ -24,6 +32,7 @@ class _StandardLeaf:
         self.own = Standard(str(leaf.name), _matrix.to_native(samples), **leaf.values())
 
     def against(self, queries: Any) -> NativeGram:
+        _check_width(queries, self.own.matrix)
         return Standard(self.own.name, _matrix.to_native(queries), *self.own[2:])
 
 
@@ -32,8 +41,18 @@ class _PluginLeaf:
         definition = leaf.definition
         assert isinstance(definition, NativeDefinition)
         self.instance = definition.instantiate(leaf.values())
-        self.convert = _samples.to_symbols if definition.kind == "strings" else _matrix.to_native
+        self.samples, self.vocabulary = samples, None
+        if definition.kind == "strings":
+            self.vocabulary, self.tokens = _sequences.number_tokens(samples, {}), leaf.tokens
         self.own = self.instance.prepare(self.convert(samples), None, budget.control())
+
+    def convert(self, samples: Any) -> Any:
+        if self.vocabulary is None:
+            _check_width(samples, self.samples)
+            return _matrix.to_native(samples)
+        if _sequences.are_tokens(samples) and not self.tokens:
+            raise ValueError("These samples are lists of tokens, but the kernel's are strings.")
+        return _sequences.to_symbols(samples, self.vocabulary)
 
     def against(self, queries: Any) -> NativeGram:
         return self.instance.prepare(self.convert(queries), self.own, Budget().control())
@@ -44,7 +63,7 @@ class _FunctionLeaf:
         definition = leaf.definition
         assert isinstance(definition, FunctionDefinition)
         given = {k: v for k, v in leaf.params.items() if k != "gamma" or v is not None}
-        self.function, self.samples = partial(definition.function, **given), samples
+        self.function, self.samples = definition.bound(given), samples
         self.own = _function.within(budget, self.against(samples))
 
     def against(self, queries: Any) -> _function.Block:
@@ -58,20 +77,68 @@ class Gram:
     """A kernel with its reference samples: a training set, support vectors or landmarks."""
 
     def __init__(self, kernel: Expression, samples: Any, budget: Budget | None = None) -> None:
-        self.kernel, self.budget = kernel, budget or Budget()
+        self.kernel, self.samples, self.budget = kernel, samples, budget or Budget()
+        self.is_table = kernel.kind == "table"
         self.leaves = [
-            _BINDERS.get(type(leaf.definition), _StandardLeaf)(leaf, samples, self.budget)
-            for leaf in kernel.leaves()
+            _BINDERS.get(type(leaf.definition), _StandardLeaf)(leaf, own, self.budget)
+            for leaf, own in zip(kernel.leaves(), self._by_leaf(samples), strict=True)
         ]
+
+    def _by_leaf(self, samples: Any) -> list[Any]:
+        return [
+            leaf._select(samples) if self.is_table else samples for leaf in self.kernel.leaves()
+        ]
+
+    def _assemble(self, leaves: list[NativeGram], samples: Any) -> NativeGram:
+        def diagonal(part: Expression) -> Floats:
+            # A part of a kernel on a table may itself take whole samples.
+            own = _samples.validate(samples, part.kind) if self.is_table else samples
+            return Gram(part, own, self.budget).diagonal()
+
+        whole = self.kernel._assemble(Parts(iter(leaves), diagonal))
+        # The core would solve a linear kernel for weights, which need all the columns.
+        is_linear = isinstance(whole, Standard) and whole.name == "linear"
+        return Combined("product", whole, 1.0) if is_linear and self.is_table else whole
+
+    @cached_property
+    def _own(self) -> NativeGram:
+        return self._assemble([leaf.own for leaf in self.leaves], self.samples)
 
     def own(self, *, centred: bool = False) -> NativeGram:
         """The kernel among the reference samples. `centred` lets a linear one move its origin."""
-        own = self.kernel._assemble(leaf.own for leaf in self.leaves)
+        own = self._own
         return own._replace(centred=True) if centred and isinstance(own, Standard) else own
 
     def against(self, queries: Any) -> NativeGram:
         """The kernel between other samples and the reference ones."""
-        return self.kernel._assemble(leaf.against(queries) for leaf in self.leaves)
+        pairs = zip(self.leaves, self._by_leaf(queries), strict=True)
+        return self._assemble([leaf.against(own) for leaf, own in pairs], queries)
+
+    def diagonal(self) -> Floats:
+        count = _samples.count(self.samples)
+        return _native.diagonal(self.own(), count, self.budget.control())
+
+    def matrix(self, queries: Any, dtype: np.dtype[Any]) -> Any:
+        """The values for all `queries`, or with None for the reference samples, each once."""
+        columns, is_own = all_rows(self.samples), queries is None
+        source, rows = (
+            (self.own(), columns) if is_own else (self.against(queries), all_rows(queries))
+        )
+        if dtype == np.float64:
+            return (
+                square(source, len(rows), self.budget)
+                if is_own
+                else self.block(source, rows, columns)
+            )
+        out = np.empty((len(rows), len(columns)), dtype)
+        height = max(min(_CAST_TOGETHER // len(columns), len(rows) // 16), 16)
+        for top in range(0, len(rows), height):
+            strip, rest = slice(top, top + height), slice(top if is_own else 0, None)
+            with np.errstate(over="ignore"):
+                out[strip, rest] = self.block(source, rows[strip], columns[rest])
+            if is_own:
+                out[top + height :, strip] = out[strip, top + height :].T
+        return _finite(out)
 
     def probed(self) -> Gram:
         """Itself, once each function is seen to behave as a kernel."""
@@ -109,14 +176,18 @@ def all_rows(samples: Any) -> Numbers:
 def keep(kernel: Expression, samples: Any, rows: Any) -> Any:
     """A copy of some samples, with nothing of the others that the kernel can do without."""
     kept = _samples.keep(samples, rows, kernel.kind)
-    if kernel.kind != "objects":
+    if kernel.kind not in ("table", "objects"):
         return kept
+    columns = [leaf.columns for leaf in kernel.leaves()]
+    names = [name for own in columns for name in (own if isinstance(own, list) else [own])]
+    if kernel.kind == "table" and all(isinstance(name, str) for name in names):
+        kept = kept[list(dict.fromkeys(names))]
     kept, bare = (_samples.without_unused_names(kept, values=flag) for flag in (False, True))
     if _dtypes(bare) == _dtypes(kept):
         return kept
     # A function that reads the categories' codes needs them all.
-    grams = Gram(kernel, kept), Gram(kernel, bare)
     try:
+        grams = Gram(kernel, kept), Gram(kernel, bare)
         for some in np.array_split(all_rows(kept), len(rows) // _COMPARED_TOGETHER + 1):
             before, after = (gram.block(gram.against(kept), some, some) for gram in grams)
             if not np.array_equal(before, after):

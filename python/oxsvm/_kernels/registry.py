@@ -29,7 +29,7 @@ _MESSENGERS = {
 }
 
 _registered: dict[str, FunctionDefinition] = {}
-_loaded: dict[str, Definition] = {}
+_loaded: dict[tuple[str, bool], Definition] = {}
 # Registered in another process, and brought here by an estimator: a joblib worker's, say.
 _received: dict[str, FunctionDefinition] = {}
 
@@ -82,22 +82,40 @@ def _load(name: str, entries: list[_Entry]) -> Definition:
         ) from error
 
 
-def find(name: str) -> Definition:
-    """The kernel of this name. Only its own entry point is imported."""
-    if definition := STANDARD.get(name) or _registered.get(name) or _loaded.get(name):
+def _offered(name: str, *, bundled: bool) -> list[_Entry]:
+    """The entry points of this package, or of all the others."""
+    return [entry for entry in _installed().get(name, ()) if (entry.package == "oxsvm") == bundled]
+
+
+def is_bundled(name: str) -> bool:
+    """Whether the bundled kernel is the only one installed. A user's own takes precedence."""
+    return bool(_offered(name, bundled=True)) and not _offered(name, bundled=False)
+
+
+def find(name: str, bundled: bool | None = None) -> Definition:
+    """The kernel of this name, or the installed one that is or is not `bundled`.
+
+    Only its own entry point is imported.
+    """
+    if definition := STANDARD.get(name) or (bundled is None and registered(name)):
         return definition
-    if name not in _installed() and name in _received:
-        return _received[name]
     if name not in _installed() and name not in (known := available_kernels()):
         raise ParameterError(f"There is no kernel {name!r}. The known ones are {known}.")
-    return _loaded.setdefault(name, _load(name, _installed()[name]))
+    bundled = is_bundled(name) if bundled is None else bundled
+    if (name, bundled) not in _loaded:
+        if not (entries := _offered(name, bundled=bundled)):
+            raise PluginError(
+                f"This model was fitted with another package's kernel {name!r}. Install that."
+            )
+        _loaded[name, bundled] = _load(name, entries)
+    return _loaded[name, bundled]
 
 
 def registered(name: object) -> FunctionDefinition | None:
     """The kernel, if another process would not find it by this name."""
     if not isinstance(name, str):
         return None
-    is_received = name in _received and name not in _installed()
+    is_received = name in _received and not _offered(name, bundled=False)
     return _registered.get(name) or (_received[name] if is_received else None)
 
 
@@ -144,8 +162,8 @@ def register_kernel(name: str, function: Any = None, *, psd: bool | None = None)
     Parameters
     ----------
     name : str
-        Not that of a standard or an installed kernel. Registering it again replaces the function
-        for later fits.
+        Not that of a standard kernel, or of another package's. It replaces a bundled kernel of the
+        same name, or an earlier function, for later fits.
     function : callable, optional
         `function(A, B, **params)` returns the `len(A)` x `len(B)` kernel values. Leave it out to
         use `register_kernel(name)` as a decorator.
@@ -164,8 +182,8 @@ def register_kernel(name: str, function: Any = None, *, psd: bool | None = None)
         return lambda function: register_kernel(name, function, psd=psd)  # type: ignore[arg-type]
     if not callable(function):
         raise ParameterError(f"Kernel {name!r} must be a function(A, B), got {function!r}.")
-    if name in STANDARD or name in _installed():
-        owner = "oxsvm" if name in STANDARD else _installed()[name][0].package
+    if name in STANDARD or _offered(name, bundled=False):
+        owner = "oxsvm" if name in STANDARD else _offered(name, bundled=False)[0].package
         raise ParameterError(f"Package {owner!r} already has a kernel {name!r}. Use another name.")
     _registered[name] = define_function(function, psd)
     return function

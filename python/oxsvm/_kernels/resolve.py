@@ -1,4 +1,4 @@
-"""Fills in what a kernel takes from its training data: gamma, and the alphabet of strings."""
+"""Fills in what a kernel takes from its training data: gamma, and the symbols of sequences."""
 
 import math
 from collections import Counter
@@ -13,7 +13,10 @@ from .._boundary.control import Budget
 from .._boundary.types import Floats
 from .._validation import matrix as _matrix
 from .._validation import samples as _samples
-from .definition import ALPHABET, FunctionDefinition, NativeDefinition
+from .._validation import sequences as _sequences
+from .._validation.parameters import ParameterError
+from . import registry
+from .definition import ALPHABET, STANDARD, FunctionDefinition, NativeDefinition
 from .expression import Expression, Leaf
 from .gram import Gram
 
@@ -24,6 +27,9 @@ _LEAST_BASES = 0.9
 
 class Data(Protocol):
     """What is known of the training samples, wherever they are."""
+
+    def selected(self, leaf: Leaf) -> Data:
+        """The same of the columns that a leaf takes from a table."""
 
     def columns(self, leaf: Leaf) -> int | None:
         """None if the samples are not vectors."""
@@ -36,13 +42,23 @@ class Data(Protocol):
         """The mean and the variance of all entries."""
 
     @property
-    def symbols(self) -> Counter[str]: ...
+    def has_tokens(self) -> bool: ...
+
+    @property
+    def symbols(self) -> Counter[Any]: ...
 
 
 class LocalData:
     def __init__(self, samples: Any, weights: Floats | None, n_jobs: int | None) -> None:
         self.samples, self.n_jobs = samples, n_jobs
         self.weights = np.ones(_samples.count(samples)) if weights is None else weights
+
+    def selected(self, leaf: Leaf) -> LocalData:
+        return LocalData(leaf._select(self.samples), self.weights, self.n_jobs)
+
+    @property
+    def has_tokens(self) -> bool:
+        return _sequences.are_tokens(self.samples)
 
     def columns(self, leaf: Leaf) -> int | None:
         X = self.samples
@@ -52,7 +68,9 @@ class LocalData:
         return int(X.shape[1]) if is_table else None
 
     def own_gamma(self, leaf: Leaf) -> float | None:
-        gamma: float | None = Gram(leaf, self.samples).own().scale_gamma(self.weights)
+        whole = leaf.with_params()
+        whole.columns = None
+        gamma: float | None = Gram(whole, self.samples).own().scale_gamma(self.weights)
         return gamma
 
     @cached_property
@@ -61,17 +79,19 @@ class LocalData:
         return _native.pooled_moments(X, self.weights, Budget(self.n_jobs).control())
 
     @cached_property
-    def symbols(self) -> Counter[str]:
+    def symbols(self) -> Counter[Any]:
         strings, found = self.samples[self.weights > 0], Counter[str]()
+        if self.has_tokens:
+            return Counter(token for tokens in strings for token in tokens)
         # A part at a time, since counting takes eight bytes a symbol.
         for part in np.array_split(strings, sum(map(len, strings)) // 2**22 + 1):
-            counts = np.bincount(_samples.to_symbols(part).symbols)
+            counts = np.bincount(_sequences.to_symbols(part, {}).symbols)
             found.update({chr(code): int(counts[code]) for code in np.flatnonzero(counts)})
         return found
 
 
 def lacks_gamma(leaf: Leaf) -> bool:
-    return "gamma" in leaf.definition.parameters and leaf.params.get("gamma") is None
+    return leaf.definition.takes_gamma and leaf.params.get("gamma") is None
 
 
 def first_gamma(kernel: Expression) -> float | None:
@@ -82,13 +102,21 @@ def first_gamma(kernel: Expression) -> float | None:
 def resolve(kernel: Expression, gamma: float | str | None, data: Data) -> Any:
     """A copy of `kernel` that leaves nothing to the data. Any `gamma` fills the unset ones."""
 
+    is_table = kernel.kind == "table"
+
     def resolve_leaf(leaf: Leaf) -> Leaf:
         leaf.check()
-        leaf = leaf.with_params(**_alphabet(leaf, data))
+        leaf, own = leaf.with_params(), data.selected(leaf) if is_table else data
+        is_installed = isinstance(leaf.name, str) and not (leaf.pinned or leaf.name in STANDARD)
+        if is_installed and leaf.bundled is None:
+            leaf.bundled = registry.is_bundled(str(leaf.name))
+        if leaf.definition.kind == "strings":
+            leaf.tokens = own.has_tokens
+        leaf.params |= _alphabet(leaf, own)
         filled = gamma is not None and lacks_gamma(leaf)
         wanted = gamma if filled else leaf.values().get("gamma")
         if isinstance(wanted, str) and wanted in ("scale", "auto"):
-            wanted = _gamma(leaf, wanted == "scale", data)
+            wanted = _gamma(leaf, wanted == "scale", own)
         elif not filled and isinstance(leaf.definition, FunctionDefinition):
             wanted = None
         return leaf if wanted is None else leaf.with_params(gamma=wanted)
@@ -119,8 +147,10 @@ def _alphabet(leaf: Leaf, data: Data) -> dict[str, Any]:
         return {}
     values = leaf.values()
     found = {name: values[name]}
+    if leaf.tokens and (found[name] == "dna" or values.get("reverse_complement")):
+        raise ParameterError(f"{leaf!r} reads DNA from strings, but X holds lists of tokens.")
     if found[name] == "auto":
-        is_dna = values.get("reverse_complement") or _is_dna(data.symbols)
+        is_dna = not leaf.tokens and (values.get("reverse_complement") or _is_dna(data.symbols))
         found[name] = "dna" if is_dna else "symbols"
     if values.get("alphabet_size", 0) is None:
         found["alphabet_size"] = 4 if found[name] == "dna" else max(len(data.symbols), 2)

@@ -15,6 +15,7 @@ from .._boundary.control import Budget
 from .._boundary.records import Coefficients, Output, PairWeights
 from .._boundary.types import Floats, Matrix
 from .._kernels.gram import Gram
+from .._kernels.objects import Constant
 from .._validation import matrix as _matrix
 from .._validation import samples as _samples
 from . import pairs as _pairs
@@ -41,7 +42,8 @@ class Model:
                 model = model._replace(support=pairs[:0], counts=0 * model.counts, values=none)
             native = _matrix.to_native(_matrix.arrange(weights)) if len(pairs) else None
             weights = native and PairWeights(pairs, native)
-        self.gram = Gram(estimator.kernel_, vectors)
+        has_terms = self.kind != "table" or len(model.support)
+        self.gram = Gram(estimator.kernel_ if has_terms else Constant(0), vectors)
         self.source = self.gram.own(), model
         self.predictor = _native.Predictor(*self.source, weights)
 

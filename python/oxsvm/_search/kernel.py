@@ -78,10 +78,12 @@ class KernelSearch(SearchCV):
         if hasattr(self, "epsilons"):
             axes["epsilon"] = _grid.epsilons(self.epsilons, scale)
         if has_gamma and np.ndim(self.gammas):
-            axes["gamma"] = [_number(gamma, kernel, local) for gamma in self.gammas]
+            axes["gamma"] = [_gammas(gamma, kernel, local)[0] for gamma in self.gammas]
         elif has_gamma:
-            axes["gamma"] = _grid.spaced(
-                _number("scale", kernel, local), *_GAMMA_RANGE, self.gammas
+            scales = _gammas("scale", kernel, local)
+            axes["gamma"] = _grid.spaced(scales[0], *_GAMMA_RANGE, self.gammas)
+            runner.ratios = (
+                [scale / scales[0] for scale in scales] if kernel.kind == "table" else []
             )
         runner.has_one_kernel = all(
             len(values) == 1 for values in (axes.get("gamma", [0]), *own.values())
@@ -111,6 +113,8 @@ class KernelRunner(Runner):
 
     def __init__(self, search: KernelSearch, kernel: BaseKernel, weights: Floats) -> None:
         self.search, self.kernel, self.weights = search, kernel, weights
+        self.ratios: list[float] = []
+        """Parts with their own columns keep their gammas in the proportion of their scales."""
         self.matrices: dict[Cell, Floats] = {}
         """The values of an expensive kernel on all samples: the best one's, and the latest."""
 
@@ -121,6 +125,12 @@ class KernelRunner(Runner):
             if name.startswith(KERNEL_PREFIX)
         }
         kernel: BaseKernel = clone(self.kernel).set_params(**own) if own else self.kernel
+        if len(self.ratios) > 1:
+            # The first part is left to the estimator's gamma.
+            gammas = iter([None, *(params["gamma"] * ratio for ratio in self.ratios[1:])])
+            kernel = kernel.map(
+                lambda leaf: leaf.with_params(gamma=next(gammas)) if lacks_gamma(leaf) else leaf
+            )
         return kernel
 
     def settings(self, params: dict[str, Any]) -> dict[str, Any]:
@@ -128,11 +138,9 @@ class KernelRunner(Runner):
         plain = {
             name: value for name, value in params.items() if not name.startswith(KERNEL_PREFIX)
         }
-        return (
-            plain
-            if len(plain) == len(params)
-            else plain | {"kernel": self.variant(params), "degree": 3, "coef0": 0.0}
-        )
+        if (kernel := self.variant(params)) is self.kernel:
+            return plain
+        return plain | {"kernel": kernel, "degree": 3, "coef0": 0.0}
 
     def run(
         self, path: Path, batch: Batch, budget: Budget, report: Report | None
@@ -195,18 +203,19 @@ class KernelRunner(Runner):
         )
 
 
-def _number(gamma: Any, kernel: BaseKernel, data: LocalData) -> float:
+def _gammas(gamma: Any, kernel: BaseKernel, data: LocalData) -> list[float]:
+    """What `gamma` comes to in each part that lacks one."""
     if not isinstance(gamma, str):
-        return float(gamma)
+        return [float(gamma)]
     pairs = zip(kernel.leaves(), resolve(kernel, gamma, data).leaves(), strict=True)
-    return next(float(new.values().get("gamma") or 1) for old, new in pairs if lacks_gamma(old))
+    return [float(new.values().get("gamma") or 1) for old, new in pairs if lacks_gamma(old)]
 
 
 def _kernel_size(kernel: BaseKernel, data: LocalData) -> float:
     """The samples' variance in the kernel's space, to the nearest power of 16."""
     samples, rows = data.samples, all_rows(data.samples)[data.weights > 0]
     rows = rows[:: max(1, len(rows) // _PROBE_ROWS)].copy()
-    if getattr(kernel, "name", None) != "precomputed":
+    if kernel._standard != "precomputed":
         samples = _samples.take(samples, rows)
         rows = all_rows(samples)
     gram = Gram(kernel, samples)

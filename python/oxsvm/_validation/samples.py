@@ -1,4 +1,4 @@
-"""The kinds of sample that kernels take: vectors, strings, or anything at all."""
+"""The kinds of sample that kernels take: vectors, sequences, tables, or anything at all."""
 
 import copy
 import sys
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import validate_data
 
-from .._boundary.records import Strings
 from . import matrix as _matrix
+from . import sequences as _sequences
 
-type Kind = Literal["vectors", "strings", "objects"]
+type Kind = Literal["vectors", "strings", "tokens", "table", "objects"]
+"""Strings may turn out to be tokens. A table has columns for each part of a kernel."""
 
 
 def validate(X: Any, kind: Kind, estimator: Any = None, *, reset: bool = False) -> Any:
@@ -25,38 +26,29 @@ def validate(X: Any, kind: Kind, estimator: Any = None, *, reset: bool = False) 
         raise ValueError("X is one string, but must be a collection of samples. Pass [X].")
     if isinstance(X, (Mapping, Set)) or not (sp.issparse(X) or hasattr(X, "__len__")):
         raise ValueError(f"X must be a sequence of samples, not {type(X).__name__}.")
-    samples = _strings(X) if kind == "strings" else _objects(X)
+    is_text = kind in ("strings", "tokens")
+    samples = _sequences.validate(X, tokens=kind == "tokens") if is_text else _objects(X)
     if count(samples) == 0:
         raise ValueError("X has 0 samples, while a minimum of 1 is required.")
-    if kind == "objects" and estimator is not None and len(getattr(samples, "shape", ())) == 2:
+    if kind == "table":
+        samples = samples if hasattr(samples, "shape") else np.array(samples, dtype=object)
+        if len(samples.shape) != 2:
+            raise ValueError(
+                f"A kernel on columns takes a frame or a 2-D array, but X has shape {samples.shape}."
+            )
+    if estimator is not None and len(getattr(samples, "shape", ())) == 2:
         validate_data(estimator, samples, reset=reset, skip_check_array=True)
     return samples
 
 
-def _strings(X: Any) -> NDArray[np.object_]:
-    if sp.issparse(X):
-        raise ValueError("A string kernel takes strings, but X is a sparse matrix of numbers.")
-    array = np.asarray(X, dtype=object)
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.ndim != 1:
-        raise ValueError(
-            f"A string kernel takes one string a sample, but X has shape {array.shape}. For "
-            "numeric features use a numeric kernel such as 'rbf'."
-        )
-    kind = bytes if len(array) and isinstance(array[0], bytes) else str
-    for row, value in enumerate(array):
-        if isinstance(value, kind):
-            continue
-        if isinstance(value, (str, bytes)):
-            raise ValueError(f"X mixes str and bytes, first at row {row}. Decode the bytes.")
-        if value is None or str(value) in ("nan", "<NA>"):
-            raise ValueError(f"X has a missing value ({value}) at row {row}. Drop it, or use ''.")
-        raise ValueError(
-            f"A string kernel takes strings, but row {row} of X is {value!r:.40}, of type "
-            f"{type(value).__name__}."
-        )
-    return array
+def select(table: Any, columns: Any, kind: Kind) -> Any:
+    """Some columns of a table, as samples of this `kind`. One column may hold a vector a row."""
+    part = _safe_indexing(table, columns, axis=1)
+    if kind == "vectors" and len(part.shape) == 1 and not sp.issparse(part):
+        part = np.asarray(part)
+        part = np.array(part.tolist()) if part.dtype == object else part
+        part = part.reshape(len(part), -1)
+    return validate(part.reshape(-1, 1) if sp.issparse(part) and part.ndim == 1 else part, kind)
 
 
 def _objects(X: Any) -> Any:
@@ -101,17 +93,7 @@ def keep(samples: Any, rows: NDArray[Any], kind: Kind) -> Any:
     taken = take(samples, rows)
     if kind == "vectors":
         return _matrix.to_csr(taken) if sp.issparse(taken) else taken
-    return taken if kind == "strings" else copy.deepcopy(taken)
-
-
-def to_symbols(strings: NDArray[Any]) -> Strings:
-    starts = np.zeros(len(strings) + 1, dtype=np.uint64)
-    np.cumsum([len(string) for string in strings], out=starts[1:], dtype=np.uint64)
-    if len(strings) and isinstance(strings[0], bytes):
-        symbols: NDArray[Any] = np.frombuffer(b"".join(strings), dtype=np.uint8)
-    else:
-        symbols = np.frombuffer("".join(strings).encode("utf-32-le", "surrogatepass"), dtype="<u4")
-    return Strings(symbols.astype(np.uint32), starts)
+    return taken if kind in ("strings", "tokens") else copy.deepcopy(taken)
 
 
 def without_unused_names(samples: Any, *, values: bool) -> Any:

@@ -186,6 +186,9 @@ class _ShardedData:
     def __init__(self, client: Any, shards: list[Any], shape: tuple[int, ...]) -> None:
         self.client, self.shards, self.shape = client, shards, shape
 
+    def selected(self, leaf: Leaf) -> NoReturn:
+        raise ValueError("oxsvm.dask.fit does not take a kernel on groups of columns.")
+
     def columns(self, leaf: Leaf) -> int:
         if leaf.kind != "vectors":
             self.own_gamma(leaf)
@@ -203,7 +206,11 @@ class _ShardedData:
         return mean, float(np.average(variances + (means - mean) ** 2, weights=weights))
 
     @cached_property
-    def symbols(self) -> Counter[str]:
+    def has_tokens(self) -> bool:
+        return any(_gather(self.client, _cascade.has_tokens, self.shards[:1]))
+
+    @cached_property
+    def symbols(self) -> Counter[Any]:
         return sum(_gather(self.client, _cascade.symbols, self.shards), Counter())
 
 

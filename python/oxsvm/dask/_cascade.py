@@ -85,7 +85,11 @@ def moments(shard: Rows) -> tuple[float, float, float]:
     return float(shard.weights.sum()), *pooled
 
 
-def symbols(shard: Rows) -> Counter[str]:
+def has_tokens(shard: Rows) -> bool:
+    return LocalData(shard.X, shard.weights, None).has_tokens
+
+
+def symbols(shard: Rows) -> Counter[Any]:
     return LocalData(shard.X, shard.weights, None).symbols
 
 

@@ -22,7 +22,6 @@ from .._estimators.kernel_svm import has_few_weights
 from .._estimators.one_class import OneClassSVM
 from .._estimators.regressors import SVR, NuSVR
 from .._estimators.report import warn
-from .._kernels.definition import STANDARD
 from .._kernels.objects import Kernel
 from .._model import pairs as _pairs
 from .._model.pairs import sign
@@ -131,7 +130,7 @@ def _to_file(model: Any) -> ModelFile:
     model._model()
     if model._output_dtype:
         raise ValueError("A LIBSVM model cannot hold several outputs. Fit and save each alone.")
-    if getattr(model.kernel_, "name", None) not in STANDARD:
+    if model.kernel_._standard is None:
         raise ValueError(f"A LIBSVM model cannot hold the kernel {model.kernel_!r}.")
     if getattr(model, "break_ties", False) and len(model.classes_) > 2:
         raise ValueError("A LIBSVM model cannot hold break_ties=True. Set it to False to save.")

@@ -14,9 +14,14 @@ fn add<K: Kernel>(module: &Bound<'_, PyModule>) -> PyResult<()> {
 
 pub fn capsules(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
     let module = PyModule::new(py, "bundled")?;
-    add::<oxsvm_histogram::AdditiveChi2>(&module)?;
-    add::<oxsvm_histogram::Chi2>(&module)?;
-    add::<oxsvm_histogram::Intersection>(&module)?;
+    add::<oxsvm_vector::AdditiveChi2>(&module)?;
+    add::<oxsvm_vector::Chi2>(&module)?;
+    add::<oxsvm_vector::Intersection>(&module)?;
+    add::<oxsvm_vector::Cosine>(&module)?;
+    add::<oxsvm_vector::Laplacian>(&module)?;
+    add::<oxsvm_vector::Matern>(&module)?;
+    add::<oxsvm_vector::MinMax>(&module)?;
+    add::<oxsvm_vector::Tanimoto>(&module)?;
     add::<oxsvm_string::GappedKmer>(&module)?;
     add::<oxsvm_string::Mismatch>(&module)?;
     add::<oxsvm_string::Spectrum>(&module)?;

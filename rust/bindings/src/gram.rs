@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
-use oxsvm_core::kernel::{BlockFunction, Formula, Gram, Operator, Precomputed, Vectors};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2};
+use oxsvm_core::kernel::{BlockFunction, Formula, Gram, Map, Operator, Precomputed, Vectors};
 use oxsvm_core::plan::tile::outlasts_a_fit;
 use oxsvm_simd::headroom::zeros;
 use pyo3::exceptions::PyValueError;
@@ -23,6 +23,7 @@ pub enum GramArg<'py> {
     Function(BlockFunction),
     Constant(f64),
     Combined(Operator, Box<[GramArg<'py>; 2]>),
+    Mapped(Box<MappedArg<'py>>),
 }
 
 impl<'py> FromPyObject<'_, 'py> for GramArg<'py> {
@@ -42,6 +43,9 @@ impl<'py> FromPyObject<'_, 'py> for GramArg<'py> {
             let CombinedArg { first, second } = object.extract()?;
             let operator = if name == "sum" { Operator::Sum } else { Operator::Product };
             return Ok(Self::Combined(operator, Box::new([first, second])));
+        }
+        if let "power" | "rbf_of" = name {
+            return Ok(Self::Mapped(Box::new(object.extract()?)));
         }
         let StandardArg { matrix, gamma, coef0, degree, centred } = object.extract()?;
         let formula = match name {
@@ -63,6 +67,14 @@ struct StandardArg<'py> {
     coef0: f64,
     degree: u32,
     centred: bool,
+}
+
+#[derive(FromPyObject)]
+pub struct MappedArg<'py> {
+    inner: GramArg<'py>,
+    /// The exponent, or gamma if there is a diagonal.
+    parameter: f64,
+    diagonal: Option<PyReadonlyArray1<'py, f64>>,
 }
 
 #[derive(FromPyObject)]
@@ -93,6 +105,15 @@ impl GramArg<'_> {
             Self::Plugin(data) => Gram::Plugin(data.clone()),
             Self::Function(function) => Gram::Function(function.clone()),
             Self::Constant(value) => Gram::Constant(*value),
+            Self::Mapped(own) => {
+                let map = match &own.diagonal {
+                    Some(diagonal) => {
+                        Map::Rbf { gamma: own.parameter, diagonal: diagonal.as_slice()? }
+                    }
+                    None => Map::Power(own.parameter as i32),
+                };
+                Gram::Mapped(map, Box::new(own.inner.view()?))
+            }
             Self::Combined(operator, parts) => {
                 Gram::Combined(*operator, Box::new([parts[0].view()?, parts[1].view()?]))
             }
@@ -136,6 +157,18 @@ pub fn fill_square(
             gram.fill_square(&samples, out, run)
         })
     })
+}
+
+/// K(x, x) for each of the kernel's own `count` samples.
+#[pyfunction]
+pub fn diagonal<'py>(
+    py: Python<'py>,
+    gram: GramArg,
+    count: u32,
+    control: Control,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let gram = gram.view()?;
+    Ok(control.run(py, |_| gram.diagonal(&Vec::from_iter(0..count)))?.into_pyarray(py))
 }
 
 #[pyfunction]

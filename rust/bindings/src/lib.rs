@@ -49,5 +49,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(predict::fit_sigmoid, module)?)?;
     module.add_function(wrap_pyfunction!(gram::fill_square, module)?)?;
     module.add_function(wrap_pyfunction!(gram::is_expensive, module)?)?;
+    module.add_function(wrap_pyfunction!(gram::diagonal, module)?)?;
     Ok(())
 }

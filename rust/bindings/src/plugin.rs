@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use numpy::PyReadonlyArray1;
 use oxsvm_plugin::{CAPSULE_NAME, Input, Kind, Samples, Strings};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -102,14 +102,6 @@ pub struct Prepared(pub Arc<oxsvm_plugin::Prepared>);
 
 #[pymethods]
 impl Prepared {
-    fn diagonal<'py>(
-        &self,
-        py: Python<'py>,
-        rows: Vec<u32>,
-    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        Ok(Control::default().run(py, |_| Ok(self.0.diagonal(&rows)?))?.into_pyarray(py))
-    }
-
     fn scale_gamma(&self, py: Python<'_>, weights: PyReadonlyArray1<f64>) -> PyResult<Option<f64>> {
         let weights = weights.as_slice()?;
         Control::default().run(py, |_| Ok(self.0.scale_gamma(weights)?))

@@ -29,6 +29,7 @@ pub fn shape(samples: usize, cost: f64) -> Shape {
         solves_per_sample: 1,
         repeats: 1,
         is_regression: false,
+        expansion: None,
         values: (samples as f64).powi(2),
         tile: Tile::Dense,
         cost,

@@ -92,17 +92,53 @@ pub(crate) enum Block {
 /// One method call of [`Kernel`](crate::Kernel). An `out` pointer has room for one value a row.
 #[repr(C, u32)]
 pub(crate) enum Request<'a> {
-    New { values: Slice<'a, f64> },
+    New {
+        values: Slice<'a, f64>,
+    },
     IsPsd,
-    Prepare { samples: Samples<'a>, reference: Option<&'a Handle> },
-    Fill { a: &'a Handle, rows: Slice<'a, u32>, b: &'a Handle, columns: Slice<'a, u32>, out: Block },
-    Diagonal { data: &'a Handle, rows: Slice<'a, u32>, out: *mut f64 },
-    Cost { data: &'a Handle },
-    ScaleGamma { data: &'a Handle, weights: Slice<'a, f64> },
-    Expand { data: &'a Handle, coefficients: Slice<'a, f64> },
-    Score { scorer: &'a Handle, data: &'a Handle, rows: Slice<'a, u32>, out: *mut f64 },
+    Prepare {
+        samples: Samples<'a>,
+        reference: Option<&'a Handle>,
+    },
+    Fill {
+        a: &'a Handle,
+        rows: Slice<'a, u32>,
+        b: &'a Handle,
+        columns: Slice<'a, u32>,
+        out: Block,
+    },
+    Diagonal {
+        data: &'a Handle,
+        rows: Slice<'a, u32>,
+        out: *mut f64,
+    },
+    Cost {
+        data: &'a Handle,
+    },
+    ScaleGamma {
+        data: &'a Handle,
+        weights: Slice<'a, f64>,
+    },
+    Expand {
+        data: &'a Handle,
+        coefficients: Slice<'a, f64>,
+    },
+    Score {
+        scorer: &'a Handle,
+        data: &'a Handle,
+        rows: Slice<'a, u32>,
+        out: *mut f64,
+    },
     // From version 2.
-    Interruptible { request: &'a Request<'a>, poll: Poll },
+    Interruptible {
+        request: &'a Request<'a>,
+        poll: Poll,
+    },
+    /// `out` has room for two values, and is left alone if there are none.
+    ExpansionCost {
+        data: &'a Handle,
+        out: *mut [f64; 2],
+    },
 }
 
 #[repr(C, u32)]

@@ -85,6 +85,9 @@ unsafe fn answer<K: Kernel>(handle: Option<&Handle>, request: &Request) -> Resul
                 let gamma = kernel().scale_gamma(borrow(data), weights);
                 return Ok(gamma.map_or(Reply::Nothing, Reply::Number));
             }
+            Request::ExpansionCost { data, out } => {
+                kernel().expansion_cost(borrow(data)).into_iter().for_each(|cost| out.write(cost));
+            }
             Request::Expand { data, coefficients } => {
                 let scorer = kernel().expand(borrow(data), coefficients);
                 return Ok(scorer.map(hand_over).map_or(Reply::Nothing, Reply::Value));

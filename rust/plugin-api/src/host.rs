@@ -118,13 +118,24 @@ impl Instance {
         let reference = reference.map(|reference| self.own(reference));
         let data = self.call(&Request::Prepare { samples, reference })?.value();
         let cost = self.call(&Request::Cost { data: &data })?.number().unwrap_or_default();
-        Ok(Prepared { data, cost: cost.max(1.0), instance: self.clone() })
+        let mut expansion = [f64::INFINITY; 2];
+        if self.plugin.0.version >= 2 && reference.is_none() {
+            self.call(&Request::ExpansionCost { data: &data, out: &mut expansion })?;
+        }
+        let count = match samples {
+            Samples::Vectors(matrix) => matrix.rows,
+            Samples::Strings(strings) => strings.iter().len(),
+        };
+        Ok(Prepared { data, count, expansion, cost: cost.max(1.0), instance: self.clone() })
     }
 }
 
 /// A data set as a kernel prepared it. The methods are those of [`Kernel`](crate::Kernel).
 pub struct Prepared {
     data: Handle,
+    pub count: usize,
+    /// Cycles to make an [`Expansion`], and for it to score a row. Infinite if they are unknown.
+    pub expansion: [f64; 2],
     cost: f64,
     instance: Instance,
 }

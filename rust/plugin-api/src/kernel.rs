@@ -150,6 +150,12 @@ pub trait Kernel: Sized + Send + Sync + 'static {
         None
     }
 
+    /// Roughly how many cycles [`expand`](Self::expand) takes for a few hundred terms, and its result
+    /// for one row. With these, training updates its gradient that way wherever it is cheaper.
+    fn expansion_cost(&self, _data: &Self::Data) -> Option<[f64; 2]> {
+        None
+    }
+
     /// Collapses Σ `coefficients[i]` K(x, `data[i]`) for prediction, if the kernel knows how.
     fn expand(&self, _data: &Self::Data, _coefficients: &[f64]) -> Option<Scorer<Self::Data>> {
         None

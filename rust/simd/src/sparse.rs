@@ -19,6 +19,20 @@ const HEIGHT: usize = 24;
 /// Increasing features, and their nonzero values.
 pub type Entries<'a, T> = (&'a [u32], &'a [T]);
 
+/// `a` less `b`, at each feature that either has.
+pub fn differences<T: Real>(a: Entries<T>, b: Entries<T>) -> impl Iterator<Item = f64> {
+    let (mut i, mut j) = (0, 0);
+    std::iter::from_fn(move || {
+        let feature = a.0.get(i).into_iter().chain(b.0.get(j)).min()?;
+        let take = |own: Entries<T>, at: &mut usize| {
+            let has = own.0.get(*at) == Some(feature);
+            *at += usize::from(has);
+            if has { own.1[*at - 1].wide() } else { 0.0 }
+        };
+        Some(take(a, &mut i) - take(b, &mut j))
+    })
+}
+
 /// Compressed rows.
 pub struct SparseRows<T> {
     pub features: Vec<u32>,
@@ -79,7 +93,8 @@ impl<T> SparseRows<T> {
     }
 }
 
-/// One step of a fold over two vectors. It must leave `total` as it is if one entry is zero.
+/// One step of a fold over two vectors. For sparse ones, it must leave `total` as it is if one entry
+/// is zero.
 pub trait Step {
     fn step<S: Simd, V: SimdFloat<S>>(total: V, row_entry: V, column_entry: V) -> V;
 }
@@ -239,7 +254,9 @@ impl SparseRows<f64> {
         for &row in rows {
             let (features, values) = self.get(row as usize);
             // A value too small for `T` must not become a stored zero.
-            let convert = |&x: &f64| T::of(if T::SINGLE && x.abs() < 1e-37 { 1e-37 } else { x });
+            let convert = |&x: &f64| {
+                T::of(if T::SINGLE && x.abs() < 1e-37 { 1e-37f64.copysign(x) } else { x })
+            };
             selected.push_row(features, values.iter().map(convert));
         }
         selected

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use crate::{Aligned, Real, lanes, load, prefetch_beyond, splat, transpose, vectorized};
+use crate::{
+    Aligned, Multiply, Real, Step, lanes, load, prefetch_beyond, splat, transpose, vectorized,
+};
 
 /// Six rows by two vectors fill AVX2's sixteen registers without a spill.
 pub const TILE_ROWS: usize = 6;
@@ -81,6 +83,18 @@ impl<T: Real> Panels<T> {
         out: &mut [T],
         stride: usize,
     ) {
+        self.fold::<Multiply>(rows, vectors, offsets, out, stride);
+    }
+
+    /// The same for any sum over the entries.
+    pub fn fold<F: Step>(
+        &self,
+        rows: &[&[T]],
+        vectors: Range<usize>,
+        offsets: Offsets<T>,
+        out: &mut [T],
+        stride: usize,
+    ) {
         let (depth, width) = (self.depth, self.width);
         let stretch = depth.div_ceil(depth.div_ceil(STRETCH).max(1)).max(1);
         let run = match rows.len() {
@@ -114,10 +128,10 @@ impl<T: Real> Panels<T> {
                     };
                     let out = &mut out[done * stride + skip..];
                     done += match rows.len() - done {
-                        TILE_ROWS.. => strip.write::<_, TILE_ROWS, 2>(simd, out),
-                        4.. => strip.write::<_, 4, 2>(simd, out),
-                        2.. => strip.write::<_, 2, 4>(simd, out),
-                        _ => strip.write::<_, 1, 8>(simd, out),
+                        TILE_ROWS.. => strip.write::<F, _, TILE_ROWS, 2>(simd, out),
+                        4.. => strip.write::<F, _, 4, 2>(simd, out),
+                        2.. => strip.write::<F, _, 2, 4>(simd, out),
+                        _ => strip.write::<F, _, 1, 8>(simd, out),
                     };
                 }
             }
@@ -141,19 +155,23 @@ impl<T: Real> Strip<'_, T> {
     /// Does the first `R` rows, `V` vectors at a time, and returns `R`. Few rows need more vectors
     /// to keep the multiply-add units busy.
     #[inline(always)]
-    fn write<S: Simd, const R: usize, const V: usize>(&self, simd: S, out: &mut [T]) -> usize {
+    fn write<F: Step, S: Simd, const R: usize, const V: usize>(
+        &self,
+        simd: S,
+        out: &mut [T],
+    ) -> usize {
         let (n, count) = (lanes::<T, S>(simd), self.shape.1);
         let whole = count / (V * n) * (V * n);
-        self.write_range::<S, R, V>(simd, 0..whole, out);
+        self.write_range::<F, S, R, V>(simd, 0..whole, out);
         if V > 2 {
-            self.write_range::<S, R, 2>(simd, whole..count, out);
+            self.write_range::<F, S, R, 2>(simd, whole..count, out);
         }
         R
     }
 
     #[inline(always)]
     #[allow(unsafe_code, reason = "bounds checks would cost a narrow tile a third of its time")]
-    fn write_range<S: Simd, const R: usize, const V: usize>(
+    fn write_range<F: Step, S: Simd, const R: usize, const V: usize>(
         &self,
         simd: S,
         vectors: Range<usize>,
@@ -191,7 +209,7 @@ impl<T: Real> Strip<'_, T> {
                     }
                     for r in 0..R {
                         for v in 0..V {
-                            totals[r][v] = splat(simd, rows[r][k]).mul_add(line[v], totals[r][v]);
+                            totals[r][v] = F::step(totals[r][v], splat(simd, rows[r][k]), line[v]);
                         }
                     }
                 }

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use oxsvm_plugin::Prepared;
 use oxsvm_simd::Real;
 
-use super::{SPAN, Sink, TileValues};
+use super::{SPAN, Sink, Term, TileValues};
 use crate::Result;
+use crate::plan::tile::expands;
+use crate::runtime::{Run, for_each, task_rows};
 use oxsvm_simd::spans;
 
 /// Returns the block for the given rows and columns, row by row.
@@ -53,6 +55,31 @@ pub(super) fn sweep_plugin<T: Real>(
         }
     }
     Ok(())
+}
+
+/// [`Gram::add_product`](super::Gram::add_product) by way of the plugin's own form of the sum.
+/// Returns whether that was the cheaper way.
+pub(super) fn add_expanded(
+    data: &Prepared,
+    rows: &[u32],
+    terms: &[Term],
+    out: &mut [f64],
+    run: &Run,
+) -> Result<bool> {
+    let ([build, row], count) = (data.expansion, rows.len() as f64);
+    if !expands(build + count * row, count * terms.len() as f64 * data.cost()) {
+        return Ok(false);
+    }
+    let mut coefficients = vec![0.0; data.count];
+    terms.iter().for_each(|&(sample, factor)| coefficients[sample as usize] += factor);
+    let Some(expansion) = data.expand(&coefficients)? else { return Ok(false) };
+    run.note(|| "route: a plugin's expansion".into());
+    let height = task_rows(rows.len(), 1, 512);
+    for_each(count * row, rows.chunks(height).zip(out.chunks_mut(height)), |(rows, out)| {
+        out.iter_mut().zip(expansion.score(data, rows)?).for_each(|(out, score)| *out += score);
+        run.check()
+    })?;
+    Ok(true)
 }
 
 /// A function has no diagonal of its own, so small square blocks give it.

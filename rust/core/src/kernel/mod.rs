@@ -4,6 +4,7 @@
 //! them, and take each [`TileValues`] of values while it is still in the first-level cache. Only this
 //! module knows how samples are stored.
 
+mod combined;
 mod external;
 mod formula;
 mod gauss_transform;
@@ -18,6 +19,7 @@ mod vectors;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use combined::{Map, Operator};
 pub use external::BlockFunction;
 pub(crate) use external::plugin_height;
 pub use formula::Formula;
@@ -26,8 +28,8 @@ use oxsvm_simd::{Real, spans};
 pub use precomputed::{GatherIndex, Precomputed};
 pub use runs::{AlignedRun, AlignedRuns, GRAIN};
 use tiles::{dense, quantised, sparse};
-pub(crate) use vectors::Extent;
 pub use vectors::Vectors;
+pub(crate) use vectors::{Extent, LARGEST_SINGLE_BOUND};
 
 use crate::plan::Tile;
 use crate::{Error, Result};
@@ -38,28 +40,6 @@ pub type Term = (u32, f64);
 /// Columns that a function, or the two parts of a combined kernel, are evaluated on at a time.
 const SPAN: usize = 512;
 
-#[derive(Clone, Copy)]
-pub enum Operator {
-    Sum,
-    Product,
-}
-
-impl Operator {
-    #[inline(always)]
-    fn apply<T: Real>(self, values: &mut [T], others: &[T]) {
-        let pairs = values.iter_mut().zip(others);
-        match self {
-            Self::Sum => pairs.for_each(|(value, &other)| *value += other),
-            Self::Product => pairs.for_each(|(value, &other)| *value *= other),
-        }
-    }
-
-    pub(crate) fn join(self, mut values: Vec<f64>, others: &[f64]) -> Vec<f64> {
-        self.apply(&mut values, others);
-        values
-    }
-}
-
 /// A kernel together with the samples that its rows stand for.
 #[expect(clippy::large_enum_variant, reason = "a call has a few, and most are the large one")]
 pub enum Gram<'a> {
@@ -69,6 +49,7 @@ pub enum Gram<'a> {
     Precomputed(Precomputed<'a>),
     Constant(f64),
     Combined(Operator, Box<[Gram<'a>; 2]>),
+    Mapped(Map<'a>, Box<Gram<'a>>),
 }
 
 /// Samples packed to be the columns of blocks. It borrows nothing, so a model can keep it.
@@ -86,6 +67,7 @@ enum Packed<T> {
     /// The rows' side needs the sample numbers alone.
     Numbers,
     Combined(Vec<[Columns<T>; 2]>),
+    Mapped(Box<Columns<T>>, Vec<f64>),
 }
 
 impl<T: Real> Columns<T> {
@@ -96,6 +78,7 @@ impl<T: Real> Columns<T> {
             Packed::Sparse(packed) => packed.span(),
             Packed::Plugin(data) => external::plugin_span(data),
             Packed::Numbers | Packed::Combined(_) => SPAN,
+            Packed::Mapped(inner, _) => inner.grain(),
         }
     }
 
@@ -157,6 +140,9 @@ impl Gram<'_> {
         let packed = match self {
             Self::Vectors(vectors) => vectors.pack(samples)?,
             Self::Plugin(data) => Packed::Plugin(data.clone()),
+            Self::Mapped(map, inner) => {
+                Packed::Mapped(Box::new(inner.columns(samples)?), map.offsets(samples))
+            }
             Self::Function(_) | Self::Precomputed(_) | Self::Constant(_) => Packed::Numbers,
             Self::Combined(_, parts) => {
                 let pack = |span| Ok([parts[0].columns(span)?, parts[1].columns(span)?]);
@@ -192,7 +178,10 @@ impl Gram<'_> {
                 sink(TileValues::new(0..rows.len(), 0..samples.len(), values, 0))
             }
             (Self::Combined(operator, parts), Packed::Combined(packed)) => {
-                sweep_combined(*operator, parts, rows, packed, sink)
+                operator.sweep(parts, rows, packed, sink)
+            }
+            (Self::Mapped(map, inner), Packed::Mapped(packed, offsets)) => {
+                map.sweep(inner, rows, packed, offsets, sink)
             }
             _ => Err(Error::Invalid("The kernel is not the one that was fitted.".into())),
         }
@@ -207,6 +196,7 @@ impl Gram<'_> {
             Self::Precomputed(_) => 1.0,
             Self::Constant(_) => 0.5,
             Self::Combined(_, parts) => parts[0].cost() + parts[1].cost(),
+            Self::Mapped(_, inner) => inner.cost() + 2.0,
         }
     }
 
@@ -220,6 +210,7 @@ impl Gram<'_> {
         match self {
             Self::Function(_) => true,
             Self::Combined(_, parts) => parts.iter().any(Self::calls_back),
+            Self::Mapped(_, inner) => inner.calls_back(),
             _ => false,
         }
     }
@@ -230,7 +221,7 @@ impl Gram<'_> {
             Self::Plugin(_) => Tile::Plugin,
             Self::Function(_) => Tile::Function,
             Self::Precomputed(_) => Tile::Precomputed,
-            Self::Constant(_) | Self::Combined(..) => Tile::Combined,
+            Self::Constant(_) | Self::Combined(..) | Self::Mapped(..) => Tile::Combined,
         }
     }
 
@@ -244,6 +235,9 @@ impl Gram<'_> {
             Self::Plugin(data) => Ok(data.diagonal(samples)?),
             Self::Function(function) => external::function_diagonal(function, samples),
             Self::Constant(value) => Ok(vec![*value; samples.len()]),
+            Self::Mapped(map, inner) => {
+                Ok(inner.diagonal(samples)?.into_iter().map(|x| map.diagonal(x)).collect())
+            }
             Self::Combined(operator, parts) => {
                 Ok(operator.join(parts[0].diagonal(samples)?, &parts[1].diagonal(samples)?))
             }
@@ -257,31 +251,4 @@ impl Gram<'_> {
             _ => None,
         }
     }
-}
-
-fn sweep_combined<T: Real>(
-    operator: Operator,
-    parts: &[Gram; 2],
-    rows: &[u32],
-    packed: &[[Columns<T>; 2]],
-    sink: Sink<T>,
-) -> Result<()> {
-    let mut values = Vec::new();
-    for span in spans(rows.len(), 256) {
-        for (index, [first, second]) in packed.iter().enumerate() {
-            let (rows, stride) = (&rows[span.clone()], first.count());
-            values.resize(rows.len() * stride, T::default());
-            parts[0].write(rows, first, &mut values, stride)?;
-            parts[1].sweep(rows, second, &mut |tile| {
-                for row in tile.rows.clone() {
-                    operator
-                        .apply(&mut values[row * stride + tile.columns.start..], tile.line(row));
-                }
-                Ok(())
-            })?;
-            let columns = index * SPAN..index * SPAN + stride;
-            sink(TileValues::new(span.clone(), columns, &values, stride))?;
-        }
-    }
-    Ok(())
 }

@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use oxsvm_simd::{Real, Strided, add_line_dots, transpose};
 
+use super::external::add_expanded;
 use super::gauss_transform::GaussTransform;
 use super::{Columns, Gram, Term, TileValues};
 use crate::Result;
+use crate::plan::Expansion;
 use crate::runtime::{Run, for_each, task_rows};
 
 /// Columns packed at a time for a product: enough to hide the cost of fetching each row.
@@ -71,6 +73,20 @@ impl Gram<'_> {
         })
     }
 
+    /// What a product over so many `rows` costs, if some summand can be expanded.
+    pub(crate) fn expansion(&self, rows: usize) -> Option<Expansion> {
+        let mut found = Expansion { cycles: 0.0, rest: 0.0 };
+        for (_, part) in self.summands() {
+            match part {
+                Self::Plugin(data) if let [build @ ..f64::INFINITY, row] = data.expansion => {
+                    found.cycles += 2.0 * build + rows as f64 * row
+                }
+                _ => found.rest += part.cost(),
+            }
+        }
+        (found.cycles > 0.0).then_some(found)
+    }
+
     /// Writes the block row by row, on this thread.
     pub(crate) fn write<T: Real>(
         &self,
@@ -110,6 +126,21 @@ impl Gram<'_> {
     ) -> Result<()> {
         if let Self::Precomputed(precomputed) = self {
             return precomputed.add_product(rows, terms, out, run);
+        }
+        if let Self::Plugin(data) = self
+            && add_expanded(data, rows, terms, out, run)?
+        {
+            return Ok(());
+        }
+        if self.splits() {
+            return self.summands().into_iter().try_for_each(|(weight, part)| {
+                part.add_product::<T>(
+                    rows,
+                    &Vec::from_iter(terms.iter().map(|t| (t.0, weight * t.1))),
+                    out,
+                    run,
+                )
+            });
         }
         if let Some(vectors) = self.linear() {
             return vectors.add_linear_product(rows, terms, out, run);

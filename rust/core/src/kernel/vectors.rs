@@ -16,7 +16,7 @@ use crate::plan::{Forced, Precision, Tile};
 use crate::runtime::{Run, for_each};
 
 /// Beyond this rounding-error bound, single precision leaves an RBF or sigmoid value under three digits.
-const LARGEST_SINGLE_BOUND: f64 = 1e4;
+pub(crate) const LARGEST_SINGLE_BOUND: f64 = 1e4;
 
 pub struct Vectors<'a> {
     pub matrix: Matrix<'a>,

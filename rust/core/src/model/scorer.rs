@@ -14,6 +14,8 @@ use crate::{Error, Result};
 /// With more rows of coefficients than this, a tile's values meet all of a class's in one matrix
 /// product. With fewer, most of that product would be padding.
 const FEW_ROWS: usize = 3;
+/// A plugin's form of one problem may take tens of megabytes.
+const MOST_EXPANDED: usize = 10;
 /// Bytes of sums that a task should hold, and that it may hold in order to fill a tile's rows.
 const TASK_BYTES: usize = 1 << 19;
 const MOST_TASK_BYTES: usize = 1 << 25;
@@ -31,6 +33,8 @@ enum Terms<T> {
     Many(Vec<Segment<T>>),
     /// A plugin's own form of each pair.
     Expanded(Vec<Expansion>),
+    /// The kernel's summands with their weights, so that each can have its own form.
+    Parts(Vec<(f64, Scorer<T>)>),
 }
 
 /// A model with its support vectors packed in the precision `T`.
@@ -48,17 +52,25 @@ impl<T: Real> Scorer<T> {
     pub fn new(gram: &Gram, model: &Coefficients) -> Result<Self> {
         let (intercepts, classes) = (model.intercepts.to_vec(), model.classes());
         let _headroom = Headroom::claim(32 * intercepts.len() + 128 * model.support.len());
-        let columns = gram.columns::<T>(model.support)?;
+        let columns = gram.columns::<T>(if gram.splits() { &[] } else { model.support })?;
         let rows = model.values.len() / model.support.len().max(1);
         let columns = if rows <= 1 { columns.fused() } else { columns };
-        let few = || Terms::Few(narrowed(model.values), model.starts[1..].to_vec());
+        let part = |(weight, part)| Ok((weight, Self::new(part, model)?));
         let terms = match gram {
+            _ if gram.splits() => {
+                Terms::Parts(gram.summands().into_iter().map(part).collect::<Result<_>>()?)
+            }
+            Gram::Plugin(data)
+                if intercepts.len() <= MOST_EXPANDED
+                    && let Some(pairs) = expand(data, model)? =>
+            {
+                Terms::Expanded(pairs)
+            }
             _ if rows > FEW_ROWS => Terms::Many(segments(model, columns.grain())),
-            Gram::Plugin(data) => expand(data, model)?.map_or_else(few, Terms::Expanded),
-            _ => few(),
+            _ => Terms::Few(narrowed(model.values), model.starts[1..].to_vec()),
         };
         let value = (gram.cost() + rows as f64 / 16.0) * size_of::<T>() as f64 / 4.0;
-        let cost = columns.count() as f64 * value + 4.0 * intercepts.len() as f64;
+        let cost = model.support.len() as f64 * value + 4.0 * intercepts.len() as f64;
         Ok(Self { columns, classes, intercepts, terms, cost })
     }
 
@@ -107,6 +119,13 @@ impl<T: Real> Scorer<T> {
                         slots.step_by(step).zip(scores).for_each(|(slot, score)| *slot = score);
                         run.check()?;
                     }
+                }
+            }
+            (Terms::Parts(parts), _) => {
+                for ((weight, part), (_, queries)) in parts.iter().zip(queries.summands()) {
+                    sums.iter_mut()
+                        .zip(part.sums(queries, rows, run)?)
+                        .for_each(|(sum, own)| *sum += weight * own);
                 }
             }
             (Terms::Expanded(_), _) => {

@@ -40,6 +40,8 @@ const ROWS_PER_SUPPORT: f64 = 1.4;
 const SATURATED: f64 = 0.95;
 /// The working set of a solve that streams rows. They stay in the last-level cache for its update.
 const STREAMED_SET: usize = 192;
+/// How often a solve puts each variable in a working set, to be on the safe side.
+const VISITS: f64 = 5.0;
 /// SMO iterations after which a problem counts as slow.
 const SMO_BUDGET: u64 = 50_000;
 
@@ -53,6 +55,17 @@ pub enum Store {
     Matrix(Precision),
     /// The caller's Gram matrix.
     Precomputed,
+    /// Only the working set's values are computed. A plugin collapses each update of the gradient.
+    Expanded,
+}
+
+/// The cost of an update of the gradient, if plugins collapse their part of it.
+#[derive(Clone, Copy)]
+pub struct Expansion {
+    /// For those parts, however many variables moved.
+    pub cycles: f64,
+    /// Cycles for one value of the other parts.
+    pub rest: f64,
 }
 
 /// How SMO meets the kernel values.
@@ -88,6 +101,7 @@ pub struct Shape {
     /// The sum of the problems' squared sizes.
     pub values: f64,
     pub is_regression: bool,
+    pub expansion: Option<Expansion>,
     pub tile: Tile,
     /// Cycles for one kernel value.
     pub cost: f64,
@@ -121,6 +135,7 @@ pub struct Plan {
     /// Whether the time goes to reading a large Gram matrix of wide rows. Such a kernel is well
     /// conditioned, so small working sets take no more iterations and gather far fewer values.
     streams_rows: bool,
+    expanded_set: usize,
     /// The linear kernel's solver for every problem, if it is forced, and its columns.
     linear: Option<(Option<Solver>, usize)>,
 }
@@ -170,6 +185,25 @@ impl Shape {
         if doubles { Precision::Double } else { self.precision }
     }
 
+    /// The working set whose values cost as much as its update of the gradient, which is the best.
+    fn expanded_set(&self) -> usize {
+        let size = self.expansion.map_or(0.0, |own| (2.0 * own.cycles / self.cost).sqrt());
+        (size as usize).next_multiple_of(32).clamp(128, 1024)
+    }
+
+    fn expansion_pays(&self, budget: f64) -> bool {
+        let Some(Expansion { cycles, rest }) = self.expansion else { return false };
+        let (size, samples) = (self.expanded_set() as f64, self.samples as f64);
+        let visit = 0.5 * size * self.cost + cycles / size + 0.5 * samples * rest;
+        // Without a matrix, a solve computes about twice as many values, and each solve anew.
+        let share = if self.matrix_bytes(self.precision) < 0.95 * budget {
+            0.5
+        } else {
+            self.repeats as f64
+        };
+        VISITS * visit * (self.solves_per_sample as f64) < share * samples * self.cost
+    }
+
     /// Whether a Gram matrix fits and pays. `None` if that takes a pilot solve to tell.
     fn matrix_pays(&self, budget: f64) -> Option<bool> {
         let (bytes, cost) = (self.matrix_bytes(self.matrix_precision(budget)), self.value_cost());
@@ -212,7 +246,7 @@ impl Shape {
     }
 
     pub fn wants_pilot(&self, budget: f64) -> bool {
-        self.matrix_pays(budget).is_none()
+        !self.expansion_pays(budget) && self.matrix_pays(budget).is_none()
     }
 }
 
@@ -226,17 +260,19 @@ impl Plan {
         let matrix = Store::Matrix(shape.matrix_precision(budget));
         let usual = match () {
             () if shape.tile == Tile::Precomputed => Store::Precomputed,
+            () if shape.expansion_pays(budget) && !forced.has("Matrix") => Store::Expanded,
             () if forced.has("Matrix") || shape.matrix_pays(budget) == Some(true) => matrix,
             () if caches && !(shape.is_medium() && narrow) => Store::RowCache,
             () => Store::Recomputed,
         };
-        let store = forced.pick([Store::Recomputed, Store::RowCache]).unwrap_or(usual);
+        let store =
+            forced.pick([Store::Recomputed, Store::RowCache, Store::Expanded]).unwrap_or(usual);
         let at_hand = match store {
             Store::Recomputed => {
                 let repays = largest <= MOST_ON_DEMAND || shape.repeats > 1;
                 (narrow && repays) || forced.has("RowsOnDemand")
             }
-            other => other != Store::RowCache,
+            other => !matches!(other, Store::RowCache | Store::Expanded),
         };
         let on_demand = shape.is_medium() && at_hand && !forced.has("Decomposition");
 
@@ -273,6 +309,7 @@ impl Plan {
             cache_bytes: cache as usize,
             deferred_above: if forced.has("Deferred") { SMALL } else { 2 * LARGEST_WORKING_SET },
             streams_rows,
+            expanded_set: shape.expanded_set(),
             linear: shape
                 .linear
                 .map(|columns| (forced.pick([Solver::Smo, Solver::Primal]), columns)),
@@ -340,9 +377,11 @@ impl Plan {
         let (largest, root) = (room.clamp(128, LARGEST_WORKING_SET) / 32 * 32, samples.isqrt());
         let (size, worst, kept, visits) = match self.store {
             Store::RowCache => ((2 * root).next_multiple_of(32).clamp(128, 1024), 0.4, 0.5, 4),
+            Store::Expanded => (self.expanded_set, 0.5, 0.05, 8),
             _ if self.streams_rows => (STREAMED_SET, 0.5, 0.15, 8),
             _ => ((6 * root).next_multiple_of(32).clamp(640, 1024), 0.25, 0.3, 0),
         };
+        let largest = if self.store == Store::Expanded { largest.min(4 * size) } else { largest };
         let size = if samples <= SMALL { variables } else { size.min(largest) };
         WorkingSetPlan {
             method: self.method(samples, precision),

@@ -10,7 +10,8 @@ pub mod predict;
 pub mod tile;
 
 pub use kernel::{
-    LARGEST_WORKING_SET, MEDIUM, Method, Plan, SMALL, Shape, Solver, Store, WorkingSetPlan,
+    Expansion, LARGEST_WORKING_SET, MEDIUM, Method, Plan, SMALL, Shape, Solver, Store,
+    WorkingSetPlan,
 };
 use oxsvm_simd::Real;
 pub use tile::Tile;

@@ -91,6 +91,12 @@ pub fn outlasts_a_fit(tile: Tile, cycles: f64) -> bool {
     matches!(tile, Tile::Plugin | Tile::Function | Tile::Combined) && cycles >= 40.0
 }
 
+/// Whether a product goes by way of a plugin's expansion, given the cycles of each way. Making the
+/// expansion takes one thread.
+pub fn expands(expanded: f64, direct: f64) -> bool {
+    2.0 * expanded < direct
+}
+
 /// The most nodes at which the fast Gauss transform beats the tile, which takes about a cycle a
 /// value at these widths. `window` is the cycles that it takes for one sample.
 pub fn most_nodes(rows: usize, terms: usize, window: f64) -> f64 {

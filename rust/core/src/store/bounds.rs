@@ -1,6 +1,6 @@
 //! How large the rounding error of each sample's kernel values can be, in machine epsilons.
 
-use crate::kernel::Gram;
+use crate::kernel::{Gram, LARGEST_SINGLE_BOUND, Map};
 use crate::plan::{Forced, Precision};
 use crate::runtime::Run;
 use crate::{Error, Result};
@@ -67,6 +67,16 @@ fn prepare(
         Gram::Combined(operator, parts) => {
             let first = prepare(&parts[0], samples, precision, forced, run)?;
             Ok(operator.join(first, &prepare(&parts[1], samples, precision, forced, run)?))
+        }
+        Gram::Mapped(map, inner) => {
+            let inner = prepare(inner, samples, precision, forced, run)?;
+            let bounds = Vec::from_iter(inner.into_iter().map(|bound| map.error_bound(bound)));
+            if matches!(map, Map::Rbf { .. })
+                && bounds.iter().any(|&bound| bound > LARGEST_SINGLE_BOUND)
+            {
+                *precision = Precision::Double;
+            }
+            Ok(bounds)
         }
         _ => {
             let step = samples.len().div_ceil(SIZE_PROBES);

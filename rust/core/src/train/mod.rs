@@ -175,6 +175,7 @@ impl Job<'_> {
             solves_per_sample: opponents * path.len() + self.folds() * sets[0].outputs,
             repeats: (sets.len() * path.len() + self.folds()) * sets[0].outputs,
             values: self.values(),
+            expansion: gram.expansion(largest.len()),
             is_regression: matches!(path[0], Formulation::Svr { .. } | Formulation::NuSvr { .. }),
             tile: gram.tile(),
             cost: gram.cost(),

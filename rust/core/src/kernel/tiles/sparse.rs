@@ -123,18 +123,5 @@ impl<T: Real> Columns<T> {
 }
 
 fn half_distance<T: Real>(a: Entries<T>, b: Entries<T>) -> f64 {
-    let mut others = b.0.iter().zip(b.1).peekable();
-    let mut sum = 0.0;
-    for (feature, x) in a.0.iter().zip(a.1) {
-        let mut difference = x.wide();
-        while let Some((other, y)) = others.next_if(|(other, _)| *other <= feature) {
-            if other == feature {
-                difference -= y.wide();
-            } else {
-                sum += y.wide().powi(2);
-            }
-        }
-        sum += difference * difference;
-    }
-    0.5 * (sum + others.map(|(_, y)| y.wide().powi(2)).sum::<f64>())
+    0.5 * oxsvm_simd::differences(a, b).map(|x| x * x).sum::<f64>()
 }

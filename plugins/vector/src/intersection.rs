@@ -1,16 +1,17 @@
 //! The sum of minima.
 
-use oxsvm_plugin::{Input, Kernel, Param, Params, Samples, Scorer};
-use oxsvm_simd::Step;
+use oxsvm_plugin::{Kernel, Param, Params, Scorer};
 use oxsvm_simd::headroom::Headroom;
 use oxsvm_simd::prelude::*;
+use oxsvm_simd::{Real, Step};
 
-use crate::histograms::Histograms;
+use crate::on_rows;
+use crate::rows::{Block, Form, Rows};
 
 /// Below this many support vectors, the tile is faster than a search in each bin.
 const FEWEST_TO_EXPAND: usize = 200;
 
-struct Minimum;
+pub struct Minimum;
 
 impl Step for Minimum {
     #[inline(always)]
@@ -21,54 +22,36 @@ impl Step for Minimum {
 
 pub struct Intersection;
 
+impl Intersection {
+    fn block<T: Real>(&self, block: Block, out: &mut [T]) {
+        block.fold::<T, Minimum>(out);
+    }
+}
+
 impl Kernel for Intersection {
     const NAME: &str = "intersection";
     const DOC: &str = "sum(min(x, y)).";
-    const INPUT: Input = Input::Vectors;
     const PARAMS: &[Param] = &[];
-    type Data = Histograms;
+    on_rows!(Form::Histograms);
 
     fn new(_: &Params) -> Result<Self, String> {
         Ok(Self)
     }
 
-    fn prepare(
-        &self,
-        samples: Samples,
-        reference: Option<&Histograms>,
-    ) -> Result<Histograms, String> {
-        Histograms::new(samples, reference)
-    }
-
-    fn fill(&self, a: &Histograms, rows: &[u32], b: &Histograms, columns: &[u32], out: &mut [f64]) {
-        a.fill::<_, Minimum>(rows, b, columns, out);
-    }
-
-    fn fill_single(
-        &self,
-        a: &Histograms,
-        rows: &[u32],
-        b: &Histograms,
-        columns: &[u32],
-        out: &mut [f32],
-    ) {
-        a.fill::<_, Minimum>(rows, b, columns, out);
-    }
-
-    fn cost(&self, data: &Histograms) -> f64 {
+    fn cost(&self, data: &Rows) -> f64 {
         2.0 + 0.12 * data.entries()
     }
 
     /// Within a bin the sum is piecewise linear in x, with a knot at each support vector's value
     /// (Maji, Berg and Malik, 2008).
-    fn expand(&self, data: &Histograms, coefficients: &[f64]) -> Option<Scorer<Histograms>> {
+    fn expand(&self, data: &Rows, coefficients: &[f64]) -> Option<Scorer<Rows>> {
         if coefficients.len() < FEWEST_TO_EXPAND {
             return None;
         }
-        let _headroom = Headroom::claim(64 * data.rows.values.len() + 256 * data.bins);
-        let mut terms = vec![Vec::new(); data.bins];
+        let _headroom = Headroom::claim(64 * data.sparse.values.len() + 256 * data.width);
+        let mut terms = vec![Vec::new(); data.width];
         for (row, &coefficient) in coefficients.iter().enumerate().filter(|(_, c)| **c != 0.0) {
-            let (bins, values) = data.rows.get(row);
+            let (bins, values) = data.sparse.get(row);
             bins.iter()
                 .zip(values)
                 .for_each(|(&bin, &x)| terms[bin as usize].push((x, coefficient)));
@@ -76,7 +59,7 @@ impl Kernel for Intersection {
         let bins: Vec<Knots> = terms.into_iter().map(Knots::new).collect();
         Some(Box::new(move |data, rows, out| {
             for (&row, out) in rows.iter().zip(out) {
-                let (used, values) = data.rows.get(row as usize);
+                let (used, values) = data.sparse.get(row as usize);
                 *out = used.iter().zip(values).map(|(&bin, &x)| bins[bin as usize].at(x)).sum();
             }
         }))

@@ -1,0 +1,116 @@
+"""Sequences of tokens, LS-GKM's kernel types, and the tables that large genomic fits use."""
+
+import logging
+import pickle
+from itertools import combinations, product
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import dna, scores
+
+from oxsvm import SVC, SVCCV, SVR, Kernel, Landmarks
+
+STRING_KERNELS = ["spectrum", "mismatch", "gapped_kmer", "subsequence", "weighted_degree"]
+STRINGS, y = dna(40, 24)
+# The last rows have a symbol that training does not see.
+STRINGS[30:] = [s[:3] + "XY" + s[5:] for s in STRINGS[30:]]
+WORDS = [[f"word {symbol}" for symbol in string] for string in STRINGS]
+NUMBERS = np.array([[10**12 * ord(symbol) for symbol in string] for string in STRINGS])
+
+
+@pytest.mark.parametrize("name", STRING_KERNELS)
+@pytest.mark.parametrize(
+    "X", [WORDS, NUMBERS, NUMBERS.tolist(), list(NUMBERS), pd.Series(WORDS), pl.Series(WORDS)]
+)
+def test_tokens_count_as_symbols(name, X):
+    expected = SVC(kernel=Kernel(name, alphabet="symbols")).fit(STRINGS[:30], y[:30])
+    model = SVC(kernel=name).fit(X[:30], y[:30])
+    assert_allclose(scores(model, X), scores(expected, STRINGS), atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [SVC, SVCCV, Landmarks])
+@pytest.mark.filterwarnings("ignore:The best")
+def test_token_models_are_stored(kind):
+    model, method = kind(kernel="spectrum").fit(WORDS, y), "transform" * (kind is Landmarks)
+    stored = skops.io.dumps(model)
+    for twin in (
+        pickle.loads(pickle.dumps(model)),
+        skops.io.loads(stored, trusted=skops.io.get_untrusted_types(data=stored)),
+    ):
+        assert_array_equal(*(getattr(own, method or "predict")(WORDS) for own in (model, twin)))
+
+
+def test_ragged_and_one_word_sentences():
+    sentences = [["good"], ["bad", "film"], [], ["good", "film"]]
+    model = SVC(kernel=Kernel("spectrum", k=1), C=10).fit(sentences, [1, 0, 0, 1])
+    assert_array_equal(model.predict([["good"], ["bad"]]), [1, 0])
+    with pytest.raises(ValueError, match="lists of tokens.*'good film'"):
+        model.predict(["good film"])
+    with pytest.raises(ValueError, match="lists of tokens, but the kernel's are strings"):
+        SVC(kernel="spectrum").fit(STRINGS, y).predict(WORDS)
+    with pytest.raises(ValueError, match="reads DNA from strings"):
+        Kernel("gapped_kmer", reverse_complement=True)(WORDS)
+
+
+@pytest.mark.parametrize("kernel_type", [1, 2, 3])
+def test_estimated_counts_follow_from_least_squares(kernel_type):
+    length, k, strings = 4, 2, dna(8, 20)[0]
+    lmers = np.array(list(product("ACGT", repeat=length)))
+    gapped = [
+        (lmers[:, places] == letters).all(axis=1)
+        for places in map(list, combinations(range(length), k))
+        for letters in product("ACGT", repeat=k)
+    ]
+    estimator = np.linalg.pinv(np.array(gapped, float), 1e-9) @ gapped
+    if kernel_type > 1:
+        distances = (lmers[:, None] != lmers).sum(axis=2)
+        estimator *= distances < distances[estimator < 1e-12].min()
+    names = ["".join(lmer) for lmer in lmers]
+    counts = [[sum(s.startswith(n, i) for i in range(len(s))) for n in names] for s in strings]
+    features = counts @ estimator
+    features /= np.linalg.norm(features, axis=1, keepdims=True)
+    gram = features @ features.T
+    kernel = Kernel("gapped_kmer", length=length, k=k, kernel_type=kernel_type, rbf_gamma=2.0)
+    assert_allclose(kernel(strings), np.exp(2 * (gram - 1)) if kernel_type == 3 else gram)
+
+
+def masked(strings):
+    return [s[: i % 30] + "N" * (1 + i % 3) + s[i % 30 + 3 :] for i, s in enumerate(strings)]
+
+
+@pytest.mark.parametrize("kind", [SVC, SVR])
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        Kernel("gapped_kmer", length=7, k=5, reverse_complement=True),
+        Kernel("gapped_kmer", length=7, k=4, kernel_type=2),
+        Kernel("mismatch", k=6),
+    ],
+    ids=str,
+)
+def test_a_large_fit_goes_through_tables_to_the_same_optimum(kind, kernel, caplog):
+    strings, labels = dna(2500, 60)
+    strings[::50], labels = masked(strings[::50]), labels ^ (np.arange(2500) % 7 == 0)
+    with caplog.at_level(logging.DEBUG, "oxsvm"):
+        model = kind(kernel=kernel, tol=1e-5).fit(strings, labels)
+    assert "Expanded" in caplog.text
+    gram = kernel(strings)
+    expected = scores(kind(kernel="precomputed", tol=1e-5).fit(gram, labels), gram)
+    assert_allclose(scores(model, strings), expected, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    "build", [lambda k: k, lambda k: 0.5 * k, lambda k: k + 2 * Kernel("spectrum") + 1]
+)
+@pytest.mark.parametrize("name", ["gapped_kmer", "mismatch"])
+def test_unknown_bases_scales_and_sums_predict_as_the_support_vectors_do(build, name):
+    strings, labels = dna(600, 60)
+    strings[::3] = masked(strings[::3])
+    base = Kernel(name, k=5, **({"length": 8} if name == "gapped_kmer" else {}))
+    model, queries = SVC(kernel=build(base)).fit(strings, labels), masked(dna(90, 60, seed=1)[0])
+    expected = model.kernel_(queries, model.support_vectors_) @ model.dual_coef_[0]
+    assert_allclose(scores(model, queries), expected + model.intercept_, atol=1e-9)
