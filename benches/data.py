@@ -100,6 +100,24 @@ def first_columns(load: Loader, count: int) -> Loader:
     return load_split
 
 
+def molecules(counted: bool) -> Loader:
+    """Morgan fingerprints of the NCI molecules that RDKit ships, split at the median logP."""
+
+    def load(_: Path) -> Data:
+        from rdkit import Chem, RDConfig, rdBase
+        from rdkit.Chem import Crippen, rdFingerprintGenerator
+
+        lines = (Path(RDConfig.RDDataDir) / "NCI" / "first_5K.smi").read_text().splitlines()
+        with rdBase.BlockLogs():
+            found = list(filter(None, (Chem.MolFromSmiles(line.split()[0]) for line in lines)))
+        morgan = rdFingerprintGenerator.GetMorganGenerator(radius=2, fpSize=2048)
+        encode = morgan.GetCountFingerprintAsNumPy if counted else morgan.GetFingerprintAsNumPy
+        logp = np.array([Crippen.MolLogP(molecule) for molecule in found])
+        return np.array(list(map(encode, found)), np.float32), (logp > np.median(logp)).astype(int)
+
+    return load
+
+
 def pixels(X: np.ndarray) -> np.ndarray:
     return X / 255
 

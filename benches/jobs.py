@@ -13,6 +13,7 @@ from data import (
     clusters,
     first_columns,
     friedman,
+    molecules,
     pixels,
     regression,
     strings,
@@ -67,6 +68,7 @@ DIAMONDS = regression("diamonds")
 NEWS = tfidf("newsgroups20")
 BIGRAMS = {"ngram_range": (1, 2), "min_df": 2}
 CTCF = strings("dna_ctcf")
+GAPPED = {"length": 11, "k": 7, "max_mismatch": 3, "reverse_complement": True}
 GRID = {"Cs": [2.0**e for e in range(-3, 12, 2)], "gammas": [2.0**e for e in range(-11, -2, 2)]}
 
 GROUPS: dict[str, dict[str, Job]] = {
@@ -112,16 +114,12 @@ GROUPS: dict[str, dict[str, Job]] = {
         "weighted_degree": plugin(
             strings("splice"), 2000, "strkernels", "weighted_degree", degree=8
         ),
-        "gapped_kmer": plugin(
-            CTCF,
-            2000,
-            "gkmsvm",
-            "gapped_kmer",
-            length=11,
-            k=7,
-            max_mismatch=3,
-            reverse_complement=True,
-        ),
+        "gapped_kmer": plugin(CTCF, 2000, "gkmsvm", "gapped_kmer", **GAPPED),
+        "genome": plugin(strings("dna_zzz3"), 9966, "gkmsvm", "gapped_kmer", **GAPPED),
+        "tanimoto": plugin(molecules(False), 5000, "precomputed", "tanimoto"),
+        "minmax": plugin(molecules(True), 5000, "precomputed", "minmax"),
+        "laplacian": plugin(SPAM, 3600, "precomputed", "laplacian", C=10, gamma=0.02),
+        "matern": plugin(IJCNN, 10000, "precomputed", "matern", C=10, nu=1.5, length_scale=4.0),
     },
     "search": {
         "search": Job(SPAM, 3600, "SVCCV", GRID, ("oxsvm_grid", "sklearn")),

@@ -15,7 +15,8 @@ from jobs import Job
 from scipy.spatial.distance import cdist
 from sklearn import svm
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.gaussian_process.kernels import Matern
+from sklearn.metrics.pairwise import manhattan_distances, pairwise_kernels
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
@@ -46,6 +47,26 @@ def chi2(A: Any, B: Any, gamma: float) -> np.ndarray:
 
 def intersection(A: Any, B: Any) -> np.ndarray:
     return (A.sum(axis=1)[:, None] + B.sum(axis=1) - cdist(A, B, "cityblock")) / 2
+
+
+def tanimoto(A: Any, B: Any) -> np.ndarray:
+    shared = A @ B.T
+    return shared / (A.sum(axis=1)[:, None] + B.sum(axis=1) - shared)
+
+
+def minmax(A: Any, B: Any) -> np.ndarray:
+    # Sparse rows are much the faster for counts of substructures.
+    distances = manhattan_distances(sp.csr_array(A), sp.csr_array(B))
+    totals = A.sum(axis=1)[:, None] + B.sum(axis=1)
+    return (totals - distances) / (totals + distances)
+
+
+def laplacian(A: Any, B: Any, gamma: float) -> np.ndarray:
+    return pairwise_kernels(A, B, metric="laplacian", gamma=gamma, n_jobs=CORES)
+
+
+def matern(A: Any, B: Any, nu: float, length_scale: float) -> np.ndarray:
+    return Matern(length_scale, nu=nu)(A, None if A is B else B)
 
 
 def spectrum(A: Any, B: Any, k: int) -> np.ndarray:
@@ -145,8 +166,7 @@ def build(library: str, job: Job, has_columns: bool = False) -> Any:
 
             return plq_Ridge_Classifier(loss={"name": "svm"}, C=job.params.get("C", 1.0))
         case "precomputed":
-            function = {"chi2": chi2, "intersection": intersection, "spectrum": spectrum}[name]
-            return Precomputed(partial(function, **options), **job.params)
+            return Precomputed(partial(globals()[name], **options), **job.params)
         case "strkernels":
             import strkernels
 

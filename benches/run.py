@@ -57,6 +57,9 @@ def run_job(name: str, folder: Path, only: str | None, fast: bool) -> Results | 
         except FileNotFoundError as error:
             print(f"{name}: skipped, {Path(error.filename).name} is missing", file=sys.stderr)
             return None
+        except ImportError as error:
+            print(f"{name}: skipped, {error.name} is missing", file=sys.stderr)
+            return None
     results: Results = json.loads(stored.read_text()) if stored.exists() else {}
     for library in libraries(only, job.peers, results):
         measured, level = ("oxsvm", {"OXSVM_SIMD": "avx2"}) if library == HELD else (library, {})

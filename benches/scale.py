@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 from data import checkerboard, clusters
-from jobs import GROUPS, JOBS
+from jobs import GAPPED, GROUPS, JOBS
 from measure import best_time
 from peers import build
 from sklearn.exceptions import ConvergenceWarning
@@ -62,6 +62,26 @@ def rows() -> None:
             seconds, vectors, peak = apart(one_fit, task, count)
             each = 1e9 * seconds / count / vectors
             print(f"| {task} | {count:,} | {vectors:,} | {seconds:.3g} | {each:.2f} | {peak:.0f} |")
+
+
+def genomes() -> None:
+    """Needs the data that `run.py` prepared."""
+    X, y, new, _ = pickle.loads((RESULTS / "genome.pickle").read_bytes())
+    masked = [s[: i % 200] + "N" + s[i % 200 + 1 :] for i, s in enumerate(new)]
+    plain, quarter = oxsvm.Kernel("gapped_kmer", **GAPPED), len(y) // 4
+    print("| Case | Fit, s | First predict, s | Later ones, s |\n|---|---|---|---|")
+    for name, kernel, rows, queries in [
+        ("A quarter of the sequences", plain, quarter, new),
+        ("All", plain, len(y), new),
+        ("An `N` in each new sequence", plain, len(y), masked),
+        ("Scaled", 0.5 * plain, len(y), new),
+        ("Plus `spectrum`", plain + oxsvm.Kernel("spectrum", k=4), len(y), new),
+        ("`length=12`", oxsvm.Kernel("gapped_kmer", **GAPPED | {"length": 12}), len(y), new),
+    ]:
+        model = oxsvm.SVC(kernel=kernel)
+        fit = best_time(partial(model.fit, X[:rows], y[:rows]))
+        first, later = (best_time(partial(model.predict, queries), s) for s in (1e-9, 1))
+        print(f"| {name} | {fit:.3g} | {first:.2g} | {later:.2g} |")
 
 
 def one_peak(name: str) -> tuple[float, float, float]:
@@ -168,7 +188,7 @@ def cluster() -> None:
 
 
 if __name__ == "__main__":
-    for section in (rows, memory, routes, yardsticks, threads, cluster):
+    for section in (rows, genomes, memory, routes, yardsticks, threads, cluster):
         if section.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             print(f"\n### {section.__name__}\n")
             section()

@@ -38,7 +38,7 @@ LEAVES = st.sampled_from(
         (Kernel("rbf", gamma=0.01).on(["age", "dose"]), rbf_kernel(NUMBERS[:, :2], gamma=0.01)),
         (Kernel("linear").on("dose"), np.outer(NUMBERS[:, 1], NUMBERS[:, 1])),
         (Kernel("laplacian").on(slice(1, 3)), laplacian_kernel(NUMBERS[:, 1:])),
-        (Kernel(cauchy).on([1, 2]), cauchy(NUMBERS[:, 1:], NUMBERS[:, 1:])),
+        (Kernel(cauchy, gamma=1.0).on([1, 2]), cauchy(NUMBERS[:, 1:], NUMBERS[:, 1:])),
         (Kernel(Matern(2.0)).on(["dose"]), Matern(2.0)(NUMBERS[:, 1:2])),
     ]
 )
@@ -100,6 +100,14 @@ def test_positions_in_an_array(form):
     model = SVC(kernel=kernel).fit(form(NUMBERS), y)
     gram = rbf_kernel(NUMBERS[:, :2], gamma=1 / (2 * NUMBERS[:, :2].var()))
     assert_allclose(model.kernel_(form(NUMBERS)), gram + np.outer(*[NUMBERS[:, 2]] * 2), atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["str", "category", "string", pd.CategoricalDtype(ordered=True)])
+def test_a_stored_frame_comes_back_whole(dtype):
+    X = FRAME.astype({"sequence": dtype, "dose": "Float32"}).set_index(["patient", "trace"])
+    model = SVC(kernel=MIXED).fit(X, y)
+    twin = pickle.loads(pickle.dumps(model))
+    pd.testing.assert_frame_equal(twin.support_vectors_, model.support_vectors_)
 
 
 def test_rows_of_strings_and_numbers():

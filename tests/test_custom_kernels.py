@@ -195,7 +195,8 @@ PACKAGES = {
     "good": ("fine", "def kernel(A, B): return A @ B.T"),
     "broken": ("crash", "raise RuntimeError('no luck')"),
     "odd": ("number", "kernel = 7"),
-    "twin": ("intersection", "def kernel(A, B): return A @ B.T"),
+    "twin": ("double", "def kernel(A, B): return A @ B.T"),
+    "other": ("double", "def kernel(A, B): return A @ B.T"),
     "future": (
         "newer",
         "import ctypes as c\nversion, name = c.c_uint32(999), b'oxsvm.kernel'\n"
@@ -214,7 +215,7 @@ def test_a_bad_plugin_is_named_and_harms_no_other(run_python, tmp_path):
     printed = run_python("""
         import sys, oxsvm
         assert "crash" in oxsvm.available_kernels() and "good_plugin" not in sys.modules
-        for name in ("crash", "number", "intersection", "newer", "fine", "chi2"):
+        for name in ("crash", "number", "double", "newer", "fine", "chi2"):
             try:
                 print(oxsvm.Kernel(name)([[2.0]])[0, 0])
             except oxsvm.PluginError as error:
@@ -223,7 +224,7 @@ def test_a_bad_plugin_is_named_and_harms_no_other(run_python, tmp_path):
     expected = [
         ("'broken'", "no luck"),
         ("'odd'", "int"),
-        ("'twin'", "'oxsvm'"),
+        ("'twin'", "'other'"),
         ("'future'", "interface 999"),
         ("4.0",),
         ("1.0",),

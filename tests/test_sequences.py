@@ -48,7 +48,7 @@ def test_ragged_and_one_word_sentences():
     sentences = [["good"], ["bad", "film"], [], ["good", "film"]]
     model = SVC(kernel=Kernel("spectrum", k=1), C=10).fit(sentences, [1, 0, 0, 1])
     assert_array_equal(model.predict([["good"], ["bad"]]), [1, 0])
-    with pytest.raises(ValueError, match="lists of tokens.*'good film'"):
+    with pytest.raises(ValueError, match=r"lists of tokens.*'good film'"):
         model.predict(["good film"])
     with pytest.raises(ValueError, match="lists of tokens, but the kernel's are strings"):
         SVC(kernel="spectrum").fit(STRINGS, y).predict(WORDS)

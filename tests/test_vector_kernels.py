@@ -60,7 +60,7 @@ def test_nearly_equal_rows_far_from_the_origin(kernel, reference):
 
 @each_case
 @pytest.mark.parametrize("kind", KERNEL_ESTIMATORS)
-@pytest.mark.parametrize("X", [abs(blobs(400)[0]), one_hot(400)[0], documents(400, 300)[0]])
+@pytest.mark.parametrize("X", [abs(blobs(400)[0] + 4), one_hot(400)[0], documents(400, 300)[0]])
 def test_a_fit_equals_one_on_the_gram_matrix(kernel, reference, kind, X):
     y, dense = np.arange(400) % 2, X.toarray() if sp.issparse(X) else X
     gram = reference(dense, dense)

@@ -1,5 +1,6 @@
 """How models are stored: by public names, with a format version, and from every older format."""
 
+import importlib
 import sys
 from functools import partial
 from types import ModuleType, SimpleNamespace
@@ -20,6 +21,9 @@ def public[Class: type](cls: Class) -> Class:
 
 
 def stamp(state: dict[str, Any]) -> dict[str, Any]:
+    for name in state.keys() & {"support_vectors_", "components_"}:
+        if state["kernel_"].kind == "table" and (parts := _frame_parts(state[name])):
+            state = state | {name: None, "_oxsvm_frame": (name, *parts)}
     return state | {"_oxsvm_format": FORMAT_VERSION, "_oxsvm_version": _native.__version__}
 
 
@@ -34,7 +38,28 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
         )
     if version == 1 and "kernel_" in state:
         _from_format_1(state)
+    if "_oxsvm_frame" in state:
+        name, *parts = state.pop("_oxsvm_frame")
+        state[name] = _frame(*parts)
     return state
+
+
+def _frame_parts(frame: Any) -> tuple[Any, ...] | None:
+    """A pandas frame as arrays, since skops cannot store one. None if they would not restore it."""
+    if type(frame) is not getattr(sys.modules.get("pandas"), "DataFrame", None):
+        return None
+    columns = [(column.to_numpy(), str(column.dtype)) for _, column in frame.items()]
+    parts = columns, frame.columns.tolist(), frame.index.to_numpy(), list(frame.index.names)
+    try:
+        return parts if _frame(*parts).dtypes.equals(frame.dtypes) else None
+    except NotImplementedError, TypeError, ValueError:
+        return None
+
+
+def _frame(columns: Any, names: Any, index: Any, index_names: Any) -> Any:
+    pd = importlib.import_module("pandas")
+    frame = pd.concat([pd.Series(values, dtype=dtype) for values, dtype in columns], axis=1)
+    return frame.set_axis(names, axis=1).set_axis(pd.Index(index.tolist()).set_names(index_names))
 
 
 def _from_format_1(state: dict[str, Any]) -> None:

@@ -127,13 +127,15 @@ def define_function(function: BlockFunction, is_psd: bool | None = None) -> Func
         for p in declared
         if p.name not in positional and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
     }
+    kind: Kind = "objects"
     if is_gaussian_process(function):
+        kind = "vectors" if function.requires_vector_input else kind  # type: ignore[attr-defined]
         own = function.get_params()  # type: ignore[attr-defined]
         parameters = {name: Parameter(value, _ANYTHING) for name, value in own.items()}
     return FunctionDefinition(
         inspect.getdoc(function) or "",
         parameters,
-        "objects",
+        kind,
         function=function,
         is_psd=getattr(function, "is_psd", True) if is_psd is None else is_psd,
         takes_any_parameter=any(p.kind == p.VAR_KEYWORD for p in declared),

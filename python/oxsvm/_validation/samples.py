@@ -34,7 +34,7 @@ def validate(X: Any, kind: Kind, estimator: Any = None, *, reset: bool = False) 
         samples = samples if hasattr(samples, "shape") else np.array(samples, dtype=object)
         if len(samples.shape) != 2:
             raise ValueError(
-                f"A kernel on columns takes a frame or a 2-D array, but X has shape {samples.shape}."
+                f"A kernel on columns takes a frame or a 2-D array, not shape {samples.shape}."
             )
     if estimator is not None and len(getattr(samples, "shape", ())) == 2:
         validate_data(estimator, samples, reset=reset, skip_check_array=True)
