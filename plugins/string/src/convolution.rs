@@ -8,8 +8,8 @@ use oxsvm_simd::vectorized;
 
 /// The last positions, up to this many entries, are done as one small matrix product.
 const LARGEST_LEAF: usize = 25;
-/// Entries of each part that go through all the steps of a pass, within the first-level cache.
-const PIECE: usize = 256;
+/// Entries of each part that go through all the steps of a pass, in registers.
+const PIECE: usize = 16;
 
 /// For each count j, the coefficients of the first `terms` powers of z in
 /// (1 − z)^j (1 + (symbols − 1) z)^(window − j): the Krawtchouk polynomials.
@@ -59,35 +59,54 @@ fn recurse(table: &mut [f64], symbols: usize, leaves: &[Vec<f64>]) {
         };
     }
     // The first symbol's deviation follows from the others, so its part holds the mean.
-    let (len, count) = (table.len() / symbols, symbols as f64);
+    let len = table.len() / symbols;
+    pass::<true>(table, symbols);
     let (mean, rest) = table.split_at_mut(len);
-    vectorized!(|_| for (index, mean) in mean.chunks_mut(PIECE).enumerate() {
-        rest.chunks(len).for_each(
-            #[inline(always)]
-            |part| add(mean, 1.0, &part[index * PIECE..]),
-        );
-        mean.iter_mut().for_each(|x| *x *= count.recip());
-        rest.chunks_mut(len).for_each(
-            #[inline(always)]
-            |part| add(&mut part[index * PIECE..], -1.0, mean),
-        );
-    });
     rest.chunks_mut(len).for_each(|part| recurse(part, symbols, &leaves[1..]));
     recurse(mean, symbols, leaves);
-    vectorized!(|_| for (index, mean) in mean.chunks_mut(PIECE).enumerate() {
-        rest.chunks_mut(len).for_each(
-            #[inline(always)]
-            |part| add(&mut part[index * PIECE..], 1.0, mean),
-        );
-        mean.iter_mut().for_each(|x| *x *= count);
-        rest.chunks(len).for_each(
-            #[inline(always)]
-            |part| add(mean, -1.0, &part[index * PIECE..]),
-        );
-    });
+    pass::<false>(table, symbols);
     if len > 1 << 14 {
         checkpoint();
     }
+}
+
+/// Turns the parts into their mean and their deviations from it if it `SPLITS`, or else back.
+fn pass<const SPLITS: bool>(table: &mut [f64], symbols: usize) {
+    let len = table.len() / symbols;
+    vectorized!(|_| {
+        for start in (0..len / PIECE).map(|piece| piece * PIECE) {
+            step::<SPLITS, PIECE>(&mut table[start..], symbols, len);
+        }
+        for start in len / PIECE * PIECE..len {
+            step::<SPLITS, 1>(&mut table[start..], symbols, len);
+        }
+    });
+}
+
+/// [`pass`] on the first `N` entries of parts that are `len` apart.
+#[inline(always)]
+fn step<const SPLITS: bool, const N: usize>(table: &mut [f64], symbols: usize, len: usize) {
+    let (mut mean, mut first, count) = ([0.0; N], [0.0; N], symbols as f64);
+    mean.copy_from_slice(&table[..N]);
+    if SPLITS {
+        for part in 1..symbols {
+            add(&mut mean, 1.0, &table[part * len..][..N]);
+        }
+        add(&mut first, count.recip(), &mean);
+        mean = first;
+    } else {
+        add(&mut first, count, &mean);
+    }
+    for part in 1..symbols {
+        let mut values = [0.0; N];
+        values.copy_from_slice(&table[part * len..][..N]);
+        add(&mut values, if SPLITS { -1.0 } else { 1.0 }, &mean);
+        if !SPLITS {
+            add(&mut first, -1.0, &values);
+        }
+        table[part * len..][..N].copy_from_slice(&values);
+    }
+    table[..N].copy_from_slice(&first);
 }
 
 /// `side` is at most `N`, and sums stay in registers if it is known to equal that.

@@ -46,12 +46,15 @@ struct Panel<L: Lane, S: Simd> {
     symbols: Vec<Lanes<L, S>>,
     /// 255 where a string has ended, else 0.
     past_end: Vec<Lanes<L, S>>,
+    is_ragged: bool,
 }
 
 impl<L: Lane, S: Simd> Panel<L, S> {
     #[inline(always)]
     fn new(simd: S, strings: &[&[u32]]) -> Self {
-        let (n, mut panel) = (Lanes::<L, S>::LEN, Self { symbols: vec![], past_end: vec![] });
+        let is_ragged = strings.iter().any(|string| string.len() != strings[0].len());
+        let (n, mut panel) =
+            (Lanes::<L, S>::LEN, Self { symbols: vec![], past_end: vec![], is_ragged });
         let ends = interleave(strings, n, L::from(255), |_| L::from(0));
         for (line, end) in interleave(strings, n, L::from(0), L::of).chunks(n).zip(ends.chunks(n)) {
             panel.symbols.push(Lanes::<L, S>::from_slice(simd, line));
@@ -130,7 +133,7 @@ impl Hamming {
         &self,
         simd: S,
         left: &Panel<L, S>,
-        Panel { symbols, past_end }: &Panel<L, S>,
+        Panel { symbols, past_end, is_ragged }:  &Panel<L, S>,
     ) -> Vec<f64> {
         let row = &left.symbols[..];
         let (n, window, zero) =
@@ -163,7 +166,7 @@ impl Hamming {
                     count_distances::<L, S>(
                         simd,
                         matches,
-                        (left.past_end[i], past_end),
+(left.past_end[i], is_ragged.then_some(past_end)),
                         window - pass * DISTANCES,
                         recent,
                     );
@@ -192,7 +195,7 @@ fn equal<L: Lane, S: Simd>(simd: S, a: Lanes<L, S>, b: Lanes<L, S>) -> Lanes<L, 
 fn count_distances<L: Lane, S: Simd>(
     simd: S,
     matches: &[Lanes<L, S>],
-    (row_ended, past_end): (Lanes<L, S>, &[Lanes<L, S>]),
+    (row_ended, past_end): (Lanes<L, S>, Option<&[Lanes<L, S>]>),
     most: usize,
     counts: &mut [u32],
 ) {
@@ -201,9 +204,10 @@ fn count_distances<L: Lane, S: Simd>(
     for d in 0..DISTANCES {
         wanted[d] = Lanes::<L, S>::splat(simd, L::from(most.saturating_sub(d) as u8));
     }
-    for (&count, &past_end) in matches.iter().zip(past_end) {
+    for (j, &count) in matches.iter().enumerate() {
+        let count = if let Some(past_end) = past_end { count | past_end[j] } else { count };
         for d in 0..DISTANCES {
-            found[d] -= equal::<L, S>(simd, count | past_end, wanted[d]);
+            found[d] -= equal::<L, S>(simd, count, wanted[d]);
         }
     }
     for (counts, found) in counts.chunks_exact_mut(Lanes::<L, S>::LEN).zip(found) {

@@ -17,7 +17,9 @@ use crate::neighbourhood::Differences;
 /// 128 MB: windows of 12 bases, or of 5 amino acids.
 const MOST_ENTRIES: usize = 1 << 24;
 /// Cycles to make an entry, for each position of the window.
-const ENTRY_CYCLES: f64 = 2.5;
+const ENTRY_CYCLES: f64 = 1.2;
+/// Windows whose entries are fetched from memory together.
+const BATCH: usize = 32;
 const ABSENT: u8 = u8::MAX;
 
 /// The symbols that a table has room for, numbered.
@@ -90,6 +92,22 @@ impl Digits {
         all.skip(self.window - 1)
     }
 
+    /// Visits the windows, each some time after its entry of `table` was asked for.
+    #[inline(always)]
+    fn for_each<T: AsRef<[f64]>>(&self, string: &[u32], mut table: T, mut visit: impl FnMut(&mut T, Window)) {
+        let mut batch = [Window { number: 0, unknown: 0 }; BATCH];
+        let mut len = 0;
+        self.windows(string).for_each(|window| {
+oxsvm_simd::prefetch_beyond(&table.as_ref()[..1], 8 * window.number);
+            if len >= BATCH {
+                visit(&mut table, batch[len % BATCH]);
+            }
+            batch[len % BATCH] = window;
+            len += 1;
+        });
+        (len.saturating_sub(BATCH)..len).for_each(|i| visit(&mut table, batch[i % BATCH]));
+    }
+
     /// The window without the positions in `pattern`.
     fn without(&self, mut window: Window, mut pattern: u32) -> Window {
         while pattern != 0 {
@@ -144,16 +162,14 @@ impl WindowTable {
         let mut table = Aligned::zeroed(digits.power(window));
         let (mut masked, entries) = (Vec::new(), &mut table[..]);
         for (string, factor) in &self.terms {
-            for whole in digits.windows(string) {
-                match whole.unknown {
-                    0 => entries[digits.without(whole, pattern).number] += factor,
-                    bits if ((bits | pattern).count_ones() as usize) < self.reach => {
-                        oxsvm_simd::headroom::reserve(&mut masked, 1);
-                        masked.push((whole, *factor));
-                    }
-                    _ => {}
+            digits.for_each(string, &mut *entries, |entries, whole| match whole.unknown {
+                0 => entries[digits.without(whole, pattern).number] += factor,
+                bits if ((bits | pattern).count_ones() as usize) < self.reach => {
+                    oxsvm_simd::headroom::reserve(&mut masked, 1);
+                    masked.push((whole, *factor));
                 }
-            }
+                _ => {}
+            });
             checkpoint();
         }
         convolve(entries, &weights(0, 0), window, digits.size);
@@ -205,20 +221,22 @@ impl WindowTable {
     }
 
     pub fn sum(&self, string: &[u32]) -> f64 {
-        let whole = &self.whole[..];
-        total(self.digits.windows(string).map(|window| match window.unknown {
-            0 => whole[window.number],
-            bits if bits.count_ones() as usize >= self.reach => 0.0,
-            bits => {
-                let lock = self.partial.lock();
-                let table = lock
-                    .unwrap_or_else(|poisoned| poisoned.into_inner())
-                    .entry(bits)
-                    .or_default()
-                    .clone();
-                table.get_or_init(|| self.build(bits))[self.digits.without(window, bits).number]
-            }
-        }))
+        let mut sum = 0.0;
+        self.digits.for_each(string, &self.whole[..], |whole, window| {
+            sum += if window.unknown == 0 { whole[window.number] } else { self.masked(window) }
+        });
+        sum
+    }
+
+    #[inline(never)]
+    fn masked(&self, window: Window) -> f64 {
+        let bits = window.unknown;
+        if bits.count_ones() as usize >= self.reach {
+            return 0.0;
+        }
+        let lock = self.partial.lock();
+        let table = lock.unwrap_or_else(|poisoned| poisoned.into_inner()).entry(bits).or_default().clone();
+        table.get_or_init(|| self.build(bits))[self.digits.without(window, bits).number]
     }
 }
 
