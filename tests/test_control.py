@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.testing import assert_array_equal
 from reference import kkt_gap
 from samples import ESTIMATORS, KERNEL_ESTIMATORS, blobs, data_for, scores
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import rbf_kernel
 
 from oxsvm import SVC, SVCCV, SVR, LinearSVC
 
@@ -212,3 +214,24 @@ def test_an_impossible_size_is_a_memory_error(run_python):
                 print("refused")
     """)
     assert printed.split() == ["refused"] * 4
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("max_time", [None, 0.3])
+def test_the_bar_moves_with_the_work_and_ends_where_the_fit_did(max_time, monkeypatch):
+    from tqdm.auto import tqdm
+
+    shown, update = [], tqdm.update
+    monkeypatch.setattr(tqdm, "update", lambda bar, n: (update(bar, n), shown.append(bar.n)))
+
+    def slow(A, B):
+        time.sleep(len(A) * len(B) * 1e-7)
+        return rbf_kernel(A, B)
+
+    SVC(kernel=slow, verbose=True, max_time=max_time).fit(*blobs(6000, shift=0.7))
+    assert shown == sorted(shown)
+    if max_time:
+        assert shown[-1] < 0.7
+    else:
+        assert shown[-1] == pytest.approx(1)
+        assert len({int(10 * share) for share in shown}) > 4

@@ -1,5 +1,6 @@
 """The examples and the code in the manual run, and every public name is documented."""
 
+import doctest
 import inspect
 import re
 import runpy
@@ -41,7 +42,9 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    "module", [oxsvm, oxsvm.io, oxsvm.plot, oxsvm.dask], ids=lambda module: module.__name__
+    "module",
+    [oxsvm, oxsvm.explain, oxsvm.io, oxsvm.plot, oxsvm.dask],
+    ids=lambda module: module.__name__,
 )
 def test_public_names_are_documented(module):
     reference = (ROOT / "docs" / "api.md").read_text("utf-8")
@@ -51,3 +54,18 @@ def test_public_names_are_documented(module):
         members = inspect.getmembers(value, inspect.isfunction) if inspect.isclass(value) else []
         for label, item in [(name, value), *members]:
             assert label.startswith("_") or inspect.getdoc(item), f"{name}.{label}"
+
+
+CLASSES = [
+    value
+    for module in (oxsvm, oxsvm.explain)
+    for name in module.__all__
+    if inspect.isclass(value := getattr(module, name))
+]
+
+
+@pytest.mark.parametrize("kind", CLASSES, ids=lambda kind: kind.__name__)
+def test_a_public_class_has_an_example_that_runs(kind):
+    example = doctest.DocTestParser().get_doctest(kind.__doc__, {}, kind.__name__, None, None)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted > failed == 0

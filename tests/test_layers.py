@@ -13,7 +13,7 @@ CORE = Path(__file__).parents[1] / "rust/core/src"
 
 
 def test_dir_lists_the_public_names_only():
-    assert dir(oxsvm) == sorted([*oxsvm.__all__, "dask", "io", "plot"])
+    assert dir(oxsvm) == sorted([*oxsvm.__all__, "dask", "explain", "io", "plot"])
 
 
 def test_python_imports_have_no_circle():

@@ -13,6 +13,7 @@ from ._kernels.check import check_kernel
 from ._kernels.objects import Constant, Kernel, Power, Product, RBFOf, Scaled, Sum
 from ._kernels.registry import PluginError, available_kernels, register_kernel
 from ._native import __version__, simd_level
+from ._patch import patch_sklearn, unpatch_sklearn
 
 if TYPE_CHECKING:
     from ._search.estimators import SVCCV, SVRCV, LinearSVCCV, LinearSVRCV
@@ -42,11 +43,13 @@ __all__ = [
     "available_kernels",
     "check_kernel",
     "l1_min_c",
+    "patch_sklearn",
     "register_kernel",
     "simd_level",
+    "unpatch_sklearn",
 ]
 # The public modules, and what each needs.
-_MODULES = {"dask": "distributed", "io": "numpy", "plot": "matplotlib"}
+_MODULES = {"dask": "distributed", "explain": "numpy", "io": "numpy", "plot": "matplotlib"}
 
 
 def __dir__() -> list[str]:

@@ -16,6 +16,7 @@ from ._boundary.records import (
     Options,
     Output,
     PairWeights,
+    ProductKernel,
     Stop,
     Strings,
     TrainingSet,
@@ -43,6 +44,7 @@ __all__ = [
     "is_expensive",
     "linear_scores",
     "pooled_moments",
+    "shapley",
     "simd_level",
     "sorted_rows",
     "thread_count",
@@ -117,6 +119,7 @@ def fit(
 def decide(scores: Floats, output: Output, out: Floats) -> None: ...
 def fill_square(gram: NativeGram, out: Floats, control: Control) -> None: ...
 def diagonal(gram: NativeGram, count: int, control: Control) -> Floats: ...
+def shapley(kernel: ProductKernel, rows: Floats, out: Floats, control: Control) -> None: ...
 def is_expensive(gram: NativeGram) -> bool: ...
 def fit_sigmoid(scores: Floats, signs: Floats, weights: Floats) -> tuple[float, float]: ...
 def fit_linear(

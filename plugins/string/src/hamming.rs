@@ -133,7 +133,7 @@ impl Hamming {
         &self,
         simd: S,
         left: &Panel<L, S>,
-        Panel { symbols, past_end, is_ragged }:  &Panel<L, S>,
+        Panel { symbols, past_end, is_ragged }: &Panel<L, S>,
     ) -> Vec<f64> {
         let row = &left.symbols[..];
         let (n, window, zero) =
@@ -166,7 +166,7 @@ impl Hamming {
                     count_distances::<L, S>(
                         simd,
                         matches,
-(left.past_end[i], is_ragged.then_some(past_end)),
+left.past_end[i], is_ragged.then_some(past_end),
                         window - pass * DISTANCES,
                         recent,
                     );
@@ -195,7 +195,8 @@ fn equal<L: Lane, S: Simd>(simd: S, a: Lanes<L, S>, b: Lanes<L, S>) -> Lanes<L, 
 fn count_distances<L: Lane, S: Simd>(
     simd: S,
     matches: &[Lanes<L, S>],
-    (row_ended, past_end): (Lanes<L, S>, Option<&[Lanes<L, S>]>),
+    row_ended: Lanes<L, S>,
+    past_end: Option<&[Lanes<L, S>]>,
     most: usize,
     counts: &mut [u32],
 ) {

@@ -94,11 +94,16 @@ impl Digits {
 
     /// Visits the windows, each some time after its entry of `table` was asked for.
     #[inline(always)]
-    fn for_each<T: AsRef<[f64]>>(&self, string: &[u32], mut table: T, mut visit: impl FnMut(&mut T, Window)) {
+    fn for_each<T: AsRef<[f64]>>(
+        &self,
+        string: &[u32],
+        mut table: T,
+        mut visit: impl FnMut(&mut T, Window),
+    ) {
         let mut batch = [Window { number: 0, unknown: 0 }; BATCH];
         let mut len = 0;
         self.windows(string).for_each(|window| {
-oxsvm_simd::prefetch_beyond(&table.as_ref()[..1], 8 * window.number);
+            oxsvm_simd::prefetch_beyond(&table.as_ref()[..1], 8 * window.number);
             if len >= BATCH {
                 visit(&mut table, batch[len % BATCH]);
             }
@@ -235,7 +240,8 @@ impl WindowTable {
             return 0.0;
         }
         let lock = self.partial.lock();
-        let table = lock.unwrap_or_else(|poisoned| poisoned.into_inner()).entry(bits).or_default().clone();
+        let table =
+            lock.unwrap_or_else(|poisoned| poisoned.into_inner()).entry(bits).or_default().clone();
         table.get_or_init(|| self.build(bits))[self.digits.without(window, bits).number]
     }
 }

@@ -211,3 +211,21 @@ class LinearOptions(NamedTuple):
     """None for no intercept."""
     tol: float
     max_iter: int
+
+
+class Quadrature(NamedTuple):
+    """On [0, 1]."""
+
+    reach: float
+    nodes: list[float]
+    weights: list[float]
+
+
+class ProductKernel(NamedTuple):
+    """exp(-gamma * sum(|x - y|)), or of their squares."""
+
+    gamma: float
+    is_squared: bool
+    vectors: Floats
+    background: Floats
+    rules: list[Quadrature]

@@ -12,5 +12,6 @@ type Numbers = NDArray[np.uint32]
 type Matrix = Any
 """A validated matrix: a contiguous float array, or canonical CSR."""
 type BlockFunction = Callable[..., Any]
-type Report = Callable[[int, int, float], None]
-"""Told the problems solved, the problems in all, and the latest gap."""
+type Report = Callable[[int, int, float, float | None], None]
+"""Told the problems solved, the problems in all, the latest gap, and the share of a kernel solve's
+violators that it has dealt with."""

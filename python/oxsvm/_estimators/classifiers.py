@@ -134,6 +134,14 @@ class SVC(KernelClassifier):
     """C-support vector classification. Several classes are fitted one against one.
 
     A `y` with a 0/1 column for each label gives a model for each, on shared support vectors.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from oxsvm import SVC
+    >>> X, y = load_iris(return_X_y=True)
+    >>> SVC(C=10).fit(X, y).predict(X[[0, 50, 100]]).tolist()
+    [0, 1, 2]
     """
 
     C: float
@@ -177,7 +185,16 @@ class SVC(KernelClassifier):
 @public
 @document(_ATTRIBUTES)
 class NuSVC(KernelClassifier):
-    """Support vector classification in which `nu` sets the share of support vectors."""
+    """Support vector classification in which `nu` sets the share of support vectors.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from oxsvm import NuSVC
+    >>> X, y = load_iris(return_X_y=True)
+    >>> NuSVC(nu=0.2).fit(X, y).predict(X[[0, 50, 100]]).tolist()
+    [0, 1, 2]
+    """
 
     nu: float
 

@@ -78,7 +78,7 @@ type Entries = dict[str, tuple[str, str]]
 def document[Class: type](
     attributes: Entries, **overrides: tuple[str, str]
 ) -> Callable[[Class], Class]:
-    """Appends numpydoc sections for the class's parameters and these `attributes`."""
+    """Inserts numpydoc sections for the class's parameters and these `attributes`."""
 
     def decorate(cls: Class) -> Class:
         known = PARAMETERS | overrides
@@ -88,7 +88,8 @@ def document[Class: type](
         )
         fitted = ((name, *entry) for name, entry in attributes.items())
         sections = _section("Parameters", parameters), _section("Attributes", fitted)
-        cls.__doc__ = "\n\n".join([inspect.cleandoc(cls.__doc__ or ""), *sections])
+        summary, title, examples = inspect.cleandoc(cls.__doc__ or "").partition("\n\nExamples\n")
+        cls.__doc__ = "\n\n".join([summary, *sections]) + title + examples
         return cls
 
     return decorate

@@ -193,7 +193,7 @@ class KernelSVM(Estimator):
         )
         if classes == 2:
             coefficients *= sign(classes)
-        self.dual_coef_ = _explicit_csr(coefficients) if self._sparse else coefficients
+        self.dual_coef_ = _matrix.explicit_csr(coefficients) if self._sparse else coefficients
         self.intercept_ = sign(classes) * fitted.intercepts
         self._weights: Any = None
         self._weighted_pairs: Numbers | None = None
@@ -325,10 +325,3 @@ def solve(
 def has_few_weights(X: Any, pairs: int) -> bool:
     is_small = pairs * X.shape[1] <= max(_FEW_WEIGHTS, _WEIGHTS_PER_ENTRY * X.size)
     return bool(is_small or (sp.issparse(X) and pairs <= _FEW_SPARSE_PAIRS))
-
-
-def _explicit_csr(values: Floats) -> Any:
-    """CSR with its zeros stored, as scikit-learn's `dual_coef_` is after a sparse fit."""
-    rows, width = values.shape
-    columns = np.tile(np.arange(width, dtype=np.int32), rows)
-    return _matrix.to_csr((values.ravel(), columns, np.arange(rows + 1) * width), values.shape)

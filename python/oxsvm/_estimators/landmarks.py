@@ -38,6 +38,14 @@ class Landmarks(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     Followed by `LinearSVC` or `LinearSVR`, this stands in for a kernel model when nearly every
     sample would be a support vector. The map is exact on the landmarks, which are random rows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from oxsvm import Landmarks
+    >>> X, y = load_iris(return_X_y=True)
+    >>> Landmarks(n_components=20, random_state=0).fit_transform(X).shape
+    (150, 20)
     """
 
     kernel: Any

@@ -67,7 +67,16 @@ _ATTRIBUTES = {
     **CLASSIFIER_PARAMETERS,
 )
 class LinearSVC(Probabilities, ClassifierMixin, LinearSVM):
-    """Linear support vector classification, of one class among several or of several labels."""
+    """Linear support vector classification, of one class among several or of several labels.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from oxsvm import LinearSVC
+    >>> X, y = load_iris(return_X_y=True)
+    >>> LinearSVC().fit(X, y).predict(X[[0, 50, 100]]).tolist()
+    [0, 1, 2]
+    """
 
     penalty: str
     multi_class: str
@@ -214,7 +223,16 @@ class LinearSVC(Probabilities, ClassifierMixin, LinearSVM):
 @public
 @document(_ATTRIBUTES, **REGRESSOR_PARAMETERS)
 class LinearSVR(RegressorMixin, LinearSVM):
-    """Linear support vector regression. Its intercept is free of the penalty by default."""
+    """Linear support vector regression. Its intercept is free of the penalty by default.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from oxsvm import LinearSVR
+    >>> X = np.linspace(0, 6, 200)[:, None]
+    >>> LinearSVR().fit(X, 2 * X[:, 0] + 1).coef_.round(2).tolist()
+    [2.0]
+    """
 
     epsilon: float
     _rules: ClassVar[dict[str, Rule]] = _RULES | {

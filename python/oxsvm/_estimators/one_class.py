@@ -17,7 +17,16 @@ from .kernel_svm import KernelSVM
 @public
 @document(KERNEL_ATTRIBUTES | {"offset_": ("ndarray", "`score_samples` less `decision_function`.")})
 class OneClassSVM(OutlierMixin, KernelSVM):
-    """Outlier detection: encloses all but at most a share `nu` of the training samples."""
+    """Outlier detection: encloses all but at most a share `nu` of the training samples.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from oxsvm import OneClassSVM
+    >>> X, y = load_iris(return_X_y=True)
+    >>> OneClassSVM(nu=0.1).fit(X[y == 0]).predict(X[[0, 100]]).tolist()
+    [1, -1]
+    """
 
     nu: float
     _sums_to_zero = False

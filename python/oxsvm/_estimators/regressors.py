@@ -38,7 +38,16 @@ class KernelRegressor(RegressorMixin, KernelSVM):
 @public
 @document(KERNEL_ATTRIBUTES)
 class SVR(KernelRegressor):
-    """Support vector regression, which ignores errors of up to `epsilon`."""
+    """Support vector regression, which ignores errors of up to `epsilon`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from oxsvm import SVR
+    >>> X = np.linspace(0, 6, 200)[:, None]
+    >>> SVR(C=10, epsilon=0.01).fit(X, np.sin(X[:, 0])).predict([[1.57]]).round(1).item()
+    1.0
+    """
 
     epsilon: float
     quantile: Any
@@ -85,7 +94,16 @@ class SVR(KernelRegressor):
 @public
 @document(KERNEL_ATTRIBUTES)
 class NuSVR(KernelRegressor):
-    """Support vector regression in which `nu` sets the share of support vectors."""
+    """Support vector regression in which `nu` sets the share of support vectors.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from oxsvm import NuSVR
+    >>> X = np.linspace(0, 6, 200)[:, None]
+    >>> NuSVR(nu=0.3, C=10).fit(X, np.sin(X[:, 0])).predict([[1.57]]).round(1).item()
+    1.0
+    """
 
     nu: float
     # The coefficients' sizes must sum to C * nu * n, which has to be a number.

@@ -16,6 +16,8 @@ from .._boundary.types import Report
 
 # A column this many times wider than the typical one swamps it in any dot product.
 _LOPSIDED = 100.0
+# The share of a large kernel fit that passes before its gap begins to fall.
+_SETTLING = 0.7
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -37,12 +39,23 @@ def progress(estimator: Any, rounds: int = 1) -> Iterator[Callable[[int], Report
     form = "{l_bar}{bar}| {elapsed}{postfix}"
     with tqdm(desc=type(estimator).__name__, total=rounds, bar_format=form, miniters=0) as bar:
 
-        def report(done: int, solved: int, problems: int, gap: float) -> None:
+        def report(done: int, solved: int, count: int, gap: float, settled: float | None) -> None:
+            share = (solved + _share(gap, estimator.tol, settled) * (solved < count)) / max(
+                count, 1
+            )
             bar.set_postfix_str(f"gap={gap:.2e}, tol={estimator.tol:g}", refresh=False)
-            bar.update(done + solved / max(problems, 1) - bar.n)
+            bar.update(max(done + share - bar.n, 0))
 
         yield lambda done: partial(report, done)
-        bar.update(rounds - bar.n)
+        # Tasks on a cluster report nothing.
+        bar.update(0 if bar.postfix else rounds)
+
+
+def _share(gap: float, tol: float, settled: float | None) -> float:
+    """Roughly how far one solve has come. The gap falls geometrically, from about 1."""
+    closed = math.log(gap) / math.log(tol) if 0 < gap < 1 and tol < 1 else 0.0
+    closed = 0.99 * min(closed, 1)
+    return closed if settled is None else _SETTLING * settled + (1 - _SETTLING) * closed
 
 
 def warn_unless_converged(estimator: Any, stop: str, gap: float, X: Any) -> None:

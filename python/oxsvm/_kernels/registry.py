@@ -36,7 +36,14 @@ _received: dict[str, FunctionDefinition] = {}
 
 @public
 class PluginError(ValueError):
-    """An installed kernel cannot be used. The message names its package."""
+    """An installed kernel cannot be used. The message names its package.
+
+    Examples
+    --------
+    >>> from oxsvm import PluginError
+    >>> issubclass(PluginError, ValueError)
+    True
+    """
 
 
 class _Entry(NamedTuple):

@@ -85,7 +85,16 @@ class ClassifierSearch(ClassifierMixin, SearchCV):
 @public
 @document(_ATTRIBUTES, **_PARAMETERS)
 class SVCCV(ClassifierSearch, KernelSearch):
-    """`SVC` with C and gamma chosen by cross-validation. The default grid follows the data."""
+    """`SVC` with C and gamma chosen by cross-validation. The default grid follows the data.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from oxsvm import SVCCV
+    >>> X, y = load_iris(return_X_y=True)
+    >>> SVCCV().fit(X, y).best_score_ > 0.95
+    True
+    """
 
     _kind = SVC
 
@@ -120,7 +129,16 @@ class SVCCV(ClassifierSearch, KernelSearch):
 @public
 @document(_ATTRIBUTES, **_PARAMETERS)
 class SVRCV(RegressorMixin, KernelSearch):
-    """`SVR` with C, gamma and epsilon chosen by cross-validation, on a grid to suit the data."""
+    """`SVR` with C, gamma and epsilon chosen by cross-validation, on a grid to suit the data.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from oxsvm import SVRCV
+    >>> X, y = load_iris(return_X_y=True)
+    >>> SVRCV().fit(X[:, :3], X[:, 3]).score(X[:, :3], X[:, 3]) > 0.9
+    True
+    """
 
     _kind = SVR
     score = SearchCV.score
@@ -151,7 +169,16 @@ class SVRCV(RegressorMixin, KernelSearch):
 @public
 @document(_ATTRIBUTES, **CLASSIFIER_PARAMETERS | _PARAMETERS)
 class LinearSVCCV(ClassifierSearch, LinearSearch):
-    """`LinearSVC` with C chosen by cross-validation, along a warm-started path."""
+    """`LinearSVC` with C chosen by cross-validation, along a warm-started path.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from oxsvm import LinearSVCCV
+    >>> X, y = load_iris(return_X_y=True)
+    >>> LinearSVCCV(Cs=[0.001, 1, 1000]).fit(X, y).predict(X[[0, 100]]).tolist()
+    [0, 2]
+    """
 
     _kind = LinearSVC
 
@@ -182,7 +209,16 @@ class LinearSVCCV(ClassifierSearch, LinearSearch):
 @public
 @document(_ATTRIBUTES, **REGRESSOR_PARAMETERS | _PARAMETERS)
 class LinearSVRCV(RegressorMixin, LinearSearch):
-    """`LinearSVR` with C and epsilon chosen by cross-validation, along a warm-started path."""
+    """`LinearSVR` with C and epsilon chosen by cross-validation, along a warm-started path.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from oxsvm import LinearSVRCV
+    >>> X, y = load_iris(return_X_y=True)
+    >>> LinearSVRCV().fit(X[:, :3], X[:, 3]).coef_.shape
+    (3,)
+    """
 
     _kind = LinearSVR
     _rules: ClassVar[dict[str, Rule]] = LinearSearch._rules | {"loss": LinearSVR._rules["loss"]}

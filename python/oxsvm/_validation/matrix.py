@@ -118,9 +118,13 @@ def _convert(X: Any, estimator: Any, reset: bool) -> Matrix:
     except ValueError as error:
         if "could not convert string" not in str(error):
             raise
+        advice = (
+            "Turn them into features first, with TfidfVectorizer or OneHotEncoder for example."
+            if estimator is not None and not hasattr(estimator, "kernel")
+            else "Encode them, or use a string kernel such as Kernel('spectrum')."
+        )
         raise ValueError(
-            f"X holds strings, but this model takes numbers ({error}). Encode them, or use a "
-            "string kernel such as Kernel('spectrum')."
+            f"X holds strings, but this model takes numbers ({error}). {advice}"
         ) from None
     # scikit-learn leaves a frame of sparse booleans as it is.
     return X if X.dtype in _FLOATS else X.astype(np.float32)
@@ -171,3 +175,10 @@ def to_csr(source: Any, shape: tuple[int, int] | None = None) -> Matrix:
 
 def to_dense(array: Any) -> Any:
     return array.toarray() if sp.issparse(array) else np.asarray(array)
+
+
+def explicit_csr(values: Any) -> Matrix:
+    """CSR with its zeros stored, as scikit-learn's `dual_coef_` is after a sparse fit."""
+    rows, width = values.shape
+    columns = np.tile(np.arange(width, dtype=np.int32), rows)
+    return to_csr((values.ravel(), columns, np.arange(rows + 1) * width), values.shape)

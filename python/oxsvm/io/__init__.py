@@ -1,4 +1,4 @@
-"""Models in other formats: LIBSVM's text, and ONNX.
+"""Models in other forms: scikit-learn's estimators, LIBSVM's text, and ONNX.
 
 For LIBSVM's data files, use `sklearn.datasets.load_svmlight_file`.
 """
@@ -6,16 +6,33 @@ For LIBSVM's data files, use `sklearn.datasets.load_svmlight_file`.
 from typing import Any
 
 from ._libsvm import load_libsvm, save_libsvm
+from ._sklearn import from_sklearn, to_sklearn
 
-__all__ = ["load_libsvm", "save_libsvm", "to_onnx"]
+__all__ = [
+    "from_sklearn",
+    "load_libsvm",
+    "register_onnx_converters",
+    "save_libsvm",
+    "to_onnx",
+    "to_sklearn",
+]
 
 
-def to_onnx(model: Any) -> Any:
-    """Convert a fitted model to an `onnx.ModelProto`. Needs the extra `onnx`.
+def to_onnx(model: Any, X: Any = None) -> Any:
+    """Convert a fitted model, search or Pipeline to an `onnx.ModelProto`. Needs the extra `onnx`.
 
     The input, "X", is float32 of shape (n_samples, n_features). A regressor's output is
     "prediction". A classifier's or an outlier detector's are "label" and "scores", its
     `decision_function`; then "probabilities" if it has them.
+
+    skl2onnx converts a Pipeline's other steps. If the last is not ours, it names the outputs too.
+
+    Parameters
+    ----------
+    model : estimator or Pipeline
+    X : array or DataFrame, optional
+        A few rows, for a Pipeline that takes text, or columns by name. They set the inputs as in
+        `skl2onnx.to_onnx`: a frame has one for each column.
 
     Raises
     ------
@@ -24,4 +41,11 @@ def to_onnx(model: Any) -> Any:
     """
     from ._onnx import convert
 
-    return convert(model)
+    return convert(model, X)
+
+
+def register_onnx_converters() -> None:
+    """Teach skl2onnx our estimators. They get the outputs that it gives scikit-learn's."""
+    from ._onnx.converters import register
+
+    register()

@@ -16,9 +16,8 @@ from typing import IO, Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._boundary.records import Fitted
 from .._estimators.classifiers import SVC, NuSVC
-from .._estimators.kernel_svm import has_few_weights
+from .._estimators.nested import Nested
 from .._estimators.one_class import OneClassSVM
 from .._estimators.regressors import SVR, NuSVR
 from .._estimators.report import warn
@@ -27,6 +26,7 @@ from .._model import pairs as _pairs
 from .._model.pairs import sign
 from .._validation import matrix as _matrix
 from .._validation.parameters import FLAG, NONE, integer, one_of
+from ._expansion import adopt, expansion
 from ._text import KERNEL_PARAMETERS, SVM_TYPES, LineError, ModelFile, format_lines, parse
 
 _ESTIMATORS: dict[str, Any] = dict(
@@ -36,8 +36,6 @@ _WIDTH = NONE | integer("a positive integer", lambda n: 0 < n <= _matrix.MOST_RO
 
 
 type Place = str | os.PathLike[str] | IO[Any]
-# An export may move a score by this share of the margin, or of the predictions' spread.
-_MOST_ERROR = 1e-6
 
 
 def save_libsvm(model: Any, path: Place) -> None:
@@ -46,7 +44,7 @@ def save_libsvm(model: Any, path: Place) -> None:
     The kernel must be a standard one, and a classifier's labels integers. Feature j has index
     j + 1. If saving fails, a regular file already at `path` is left whole.
     """
-    lines = format_lines(_to_file(getattr(model, "best_estimator_", model)))
+    lines = format_lines(_to_file(Nested.of(model)))
     if not isinstance(path, (str, os.PathLike)):
         with _as_text(path, "ascii") as file:
             file.writelines(lines)
@@ -121,7 +119,13 @@ def load_libsvm(
     return model
 
 
-def _to_file(model: Any) -> ModelFile:
+def _to_file(nested: Nested) -> ModelFile:
+    model = nested.svm("save_libsvm")
+    if nested.steps:
+        raise ValueError(
+            f"A LIBSVM model cannot hold the step {type(nested.steps[0]).__name__}. Save the last "
+            "step alone, and give it transformed rows."
+        )
     svm_type = next((name for name, kind in _ESTIMATORS.items() if isinstance(model, kind)), None)
     if svm_type is None:
         raise ValueError(
@@ -156,17 +160,10 @@ def _to_file(model: Any) -> ModelFile:
 
 def _expansion(model: Any) -> tuple[Any, Any, Any]:
     """Coefficients, counts by class, and vectors by the file's indices, that score as the model."""
-    coefficients, counts = _matrix.to_dense(model.dual_coef_), model.n_support_
+    coefficients, counts, vectors = expansion(model)
     if model._is_precomputed():
         vectors = sp.csr_array(model.support_[:, None] + 1.0)
     else:
-        vectors = model.support_vectors_
-        if model.kernel_.name == "linear" and not _agrees(model, coefficients):
-            # Each pair's weights serve as one vector, of its earlier class.
-            first, second = np.triu_indices(len(counts), int(len(counts) > 1))
-            vectors, counts = model.coef_, np.bincount(first, minlength=len(counts))
-            coefficients = np.zeros((len(coefficients), len(first)))
-            coefficients[np.maximum(second - 1, 0), np.arange(len(first))] = 1
         vectors = sp.csr_array(vectors, dtype=np.float64)
         parts = vectors.data, vectors.indices.astype(np.int64) + 1, vectors.indptr
         vectors = sp.csr_array(parts, shape=(vectors.shape[0], vectors.shape[1] + 1))
@@ -175,20 +172,6 @@ def _expansion(model: Any) -> tuple[Any, Any, Any]:
         coefficients, counts = np.zeros((len(coefficients), 1)), np.eye(len(counts), dtype=int)[0]
         vectors = sp.csr_array([[float(model._is_precomputed())]])
     return coefficients, counts, vectors
-
-
-def _agrees(model: Any, coefficients: Any) -> bool:
-    """Whether LIBSVM's sum over a linear kernel's support vectors gives the model's scores."""
-    vectors = model.support_vectors_
-    if not vectors.shape[0]:
-        return True
-    rows = _matrix.validate(vectors[:: max(1, vectors.shape[0] // 32)])
-    terms, values = _pairs.by_pair(coefficients, model.n_support_), model.kernel_(vectors, rows)
-    exact = model._model().scores(rows, model.n_jobs)
-    error = abs((terms @ values).T + model.intercept_ - exact).max()
-    # LIBSVM adds in another order, and may round worse.
-    error += np.finfo(float).eps * (abs(terms) @ abs(values)).max()
-    return bool(error <= _MOST_ERROR * (1 if hasattr(model, "classes_") else np.ptp(exact) or 1))
 
 
 def _with_width(vectors: Any, width: int) -> Any:
@@ -269,29 +252,17 @@ def _from_file(file: ModelFile, n_features: int | None, zero_based: bool | str) 
     parts = file.vectors.data, columns, file.vectors.indptr
     file.vectors = sp.csr_array(parts, shape=(total, width))
     file.vectors.eliminate_zeros()
-    counts, sigmoids = np.array([total]), np.empty(0)
+    counts = np.array([total])
     if isinstance(model, (SVC, NuSVC)):
         order = np.argsort(header["label"])
         file = _reorder(file, order)
         header, counts = file.header, np.array(file.header["nr_sv"])
         model.classes_, model.class_weight_ = np.array(header["label"]), np.ones(len(order))
         model._tie_order, model.probability = np.argsort(order), "probA" in header
-        sigmoids = np.column_stack([header.get("probA", []), header.get("probB", [])]).ravel()
-    pairs = len(header["rho"])
-    fitted = Fitted(
-        support=file.vectors.indices if name == "precomputed" else np.arange(total),
-        counts=counts,
-        coefficients=np.array(file.coefficients),
-        intercepts=-np.array(header["rho"]),
-        margins=np.full(pairs, np.nan),
-        updates=np.zeros(pairs),
-        sigmoids=sigmoids,
-    )
-    if name == "linear" and has_few_weights(file.vectors, len(counts)):
-        weights = _pairs.by_pair(file.coefficients, counts) @ file.vectors
-        parts = weights.data, weights.indices, weights.indptr
-        fitted = fitted._replace(weighted=np.arange(pairs, dtype=np.uint32), weights=parts)
     model.n_features_in_ = width
-    samples = np.broadcast_to(0.0, (total, width)) if name == "precomputed" else file.vectors
-    model._adopt(fitted, Kernel(name, **params), samples)
+    vectors = file.vectors.indices if name == "precomputed" else file.vectors
+    # A regressor's file may have a probA, which is the scale of its errors.
+    sigmoids = [header.get(key, []) if len(counts) > 1 else [] for key in ("probA", "probB")]
+    kernel, intercepts = Kernel(name, **params), -np.array(header["rho"])
+    adopt(model, kernel, vectors, counts, file.coefficients, intercepts, sigmoids)
     return model

@@ -5,10 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_regressor
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
 
 from .._boundary.types import Floats
 from .._estimators.kernel_svm import KernelSVM
 from .._estimators.linear_svm import LinearSVM
+from .._estimators.nested import Nested
+from .._kernels.gram import keep
 from .._model import pairs as _pairs
 from .._validation import samples as _samples
 from .._validation.matrix import to_dense
@@ -20,25 +24,48 @@ class Marks(NamedTuple):
     epsilon: float
 
 
-def final_step(model: Any, X: Any) -> tuple[Any, Any]:
-    """The SVM inside any pipelines and searches, and X as it sees it."""
-    while not isinstance(model, (KernelSVM, LinearSVM)):
-        if hasattr(model, "steps"):
-            model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
-        elif hasattr(model, "best_estimator_"):
-            model = model.best_estimator_
-        else:
-            raise ValueError(f"Expected one of oxsvm's estimators, not {type(model).__name__}.")
-    if model._output_dtype:
-        raise ValueError("A model with several outputs has no one margin to draw. Fit one column.")
-    return model, X
+class Inner:
+    """The SVM inside a model, and the ways there for X and y."""
+
+    def __init__(self, model: Any) -> None:
+        self.is_calibrated = self.is_ensemble = False
+        self.target: Any = None
+        nested = Nested.of(model)
+        while True:
+            last = nested.last
+            if folds := getattr(last, "calibrated_classifiers_", None):
+                self.is_calibrated, self.is_ensemble, last = (
+                    True,
+                    len(folds) > 1,
+                    folds[0].estimator,
+                )
+                last = last.estimator if isinstance(last, FrozenEstimator) else last
+            elif isinstance(last, TransformedTargetRegressor):
+                self.target, last = last.transformer_, last.regressor_
+            else:
+                break
+            deeper = Nested.of(last)
+            nested = Nested(nested.steps + deeper.steps, deeper.last)
+        self.svm, self.features = nested.svm("margins"), nested.transform
+        if self.svm._output_dtype:
+            raise ValueError("A model with several outputs has no one margin. Fit one column.")
+
+    def marks(self, X: Any, y: Any) -> Marks:
+        if y is not None and len(y) != _samples.count(X):
+            raise ValueError(f"X has {_samples.count(X)} samples, but y has {len(y)}.")
+        y = y if self.target is None else np.ravel(self.target.transform(y[:, None]))
+        return _marks(self.svm, self.features(X), y)
+
+    def tube(self, X: Any, epsilon: float) -> Floats:
+        """Its lower and upper edge, in the units of y."""
+        edges: Floats = self.svm.predict(self.features(X)) + np.array([[-epsilon], [epsilon]])
+        if self.target is not None:
+            edges = np.reshape(self.target.inverse_transform(edges.reshape(-1, 1)), (2, -1))
+        return edges
 
 
-def mark(model: Any, X: Any, y: Any) -> Marks:
-    svm, X = final_step(model, X)
+def _marks(svm: Any, X: Any, y: Any) -> Marks:
     support, epsilon, noise = _support(svm, X), 0.0, 2 * max(svm.tol, 1e-3)
-    if y is not None and len(y) != _samples.count(X):
-        raise ValueError(f"X has {_samples.count(X)} samples, but y has {len(y)}.")
     if is_classifier(svm):
         slack = 1 - _least_margin(svm, X, y)
     elif is_regressor(svm):
@@ -59,7 +86,9 @@ def _support(svm: Any, X: Any) -> NDArray[np.bool_] | None:
         return None
     if svm._is_precomputed():
         raise ValueError("A model with a precomputed kernel has no features to draw.")
-    if not np.allclose(to_dense(_samples.take(X, svm.support_)), to_dense(svm.support_vectors_)):
+    own = keep(svm.kernel_, _samples.validate(X, svm.kernel_.kind), svm.support_)
+    own, stored = to_dense(own), to_dense(svm.support_vectors_)
+    if not (np.allclose if own.dtype.kind == "f" else np.array_equal)(own, stored):
         return None
     return np.isin(np.arange(_samples.count(X)), svm.support_)
 

@@ -51,10 +51,12 @@ impl Control {
         py: Python<'_>,
         work: impl FnOnce(&Run) -> Result<R> + Send,
     ) -> PyResult<R> {
-        let watcher = |Progress { solved, problems, gap }| {
+        let watcher = |Progress { solved, problems, gap, settled }| {
             callback::attach(|py| {
                 py.check_signals()?;
-                let tell = |report: &Py<PyAny>| report.call1(py, (solved, problems, gap)).map(drop);
+                let tell = |report: &Py<PyAny>| {
+                    report.call1(py, (solved, problems, gap, settled)).map(drop)
+                };
                 self.report.iter().try_for_each(tell)
             })
         };

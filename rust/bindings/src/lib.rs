@@ -11,6 +11,7 @@ mod gram;
 mod linear;
 mod plugin;
 mod predict;
+mod shapley;
 
 use oxsvm_simd::headroom;
 use pyo3::exceptions::PyValueError;
@@ -50,5 +51,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(gram::fill_square, module)?)?;
     module.add_function(wrap_pyfunction!(gram::is_expensive, module)?)?;
     module.add_function(wrap_pyfunction!(gram::diagonal, module)?)?;
+    module.add_function(wrap_pyfunction!(shapley::shapley, module)?)?;
     Ok(())
 }

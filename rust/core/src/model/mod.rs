@@ -1,4 +1,4 @@
-//! Fitted models: their layout, their probabilities, and prediction.
+//! Fitted models: their layout, their probabilities, prediction, and Shapley values.
 
 mod approximation;
 mod decision;
@@ -7,6 +7,7 @@ mod linear;
 mod predict;
 mod probability;
 mod scorer;
+pub mod shapley;
 mod weights;
 
 pub use decision::Output;

@@ -44,6 +44,9 @@ pub struct Progress {
     pub problems: usize,
     /// The latest gap that any solver reported.
     pub gap: f64,
+    /// Its updates so far, as a share of those and its violators. The gap falls only once this is
+    /// near 1, so it tells how far the first part of a solve has come.
+    pub settled: Option<f64>,
 }
 
 /// Called on the thread that started the run, every [`WATCH_INTERVAL`]. An error ends the run.
@@ -210,6 +213,10 @@ impl<'a> Run<'a> {
         lock(&self.progress).gap = gap;
     }
 
+    pub(crate) fn report_settled(&self, share: f64) {
+        lock(&self.progress).settled = Some(share);
+    }
+
     /// Adds a line to the trace, if there is one.
     pub(crate) fn note(&self, text: impl FnOnce() -> String) {
         self.trace.as_ref().map(|trace| trace.note(text())).unwrap_or_default()
@@ -249,7 +256,7 @@ impl<'a> Run<'a> {
                 };
                 failed.fetch_min(if result.is_err() { index } else { count }, Relaxed);
                 lock(&results).push((index, result));
-                lock(&self.progress).solved += 1;
+                lock(&self.progress).solved += usize::from(!self.out_of_time());
             }
         });
         let mut results = std::mem::take(&mut *lock(&results));

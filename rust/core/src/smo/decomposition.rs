@@ -182,6 +182,8 @@ impl<'a, T: Real> Decomposition<'a, T> {
             return Ok(Break(stop));
         }
         let target = settings.tol * self.unit();
+        let violators = self.active.estimate_violators(self.biases, target);
+        run.report_settled(self.updates as f64 / (1.0 + self.updates as f64 + violators));
         if settings.shrinking && self.shrink(now.gap, &mut []) {
             self.measure()?;
         }

@@ -71,6 +71,15 @@ impl<'a> Active<'a> {
         active
     }
 
+    /// From a sample of the positions.
+    pub fn estimate_violators(&self, biases: [f64; 2], tol: f64) -> f64 {
+        let step = self.len / 128 + 1;
+        let violates = |&position: &usize| {
+            (0..self.sides()).any(|side| self.violation(Variable { side, position }, biases) > tol)
+        };
+        (step * (0..self.len).step_by(step).filter(violates).count()) as f64
+    }
+
     #[inline(always)]
     pub fn sides(&self) -> usize {
         self.i_up.len()
