@@ -35,8 +35,9 @@ def megabytes(field: str) -> float:
 
 
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Calls one of this file's functions in a new process."""
-    code = f"import json, scale; print(json.dumps(scale.{function.__name__}(*{arguments!r})))"
+    """Calls a function of this folder's in a new process."""
+    module = Path(function.__code__.co_filename).stem
+    code = f"import json, {module} as m; print(json.dumps(m.{function.__name__}(*{arguments!r})))"
     return json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=RESULTS.parent))
 
 
@@ -47,6 +48,10 @@ def one_fit(task: str, rows: int) -> tuple[float, int, float]:
     if task == "regression":
         noise = np.random.default_rng(1).normal(scale=0.05, size=rows)
         model, y = oxsvm.SVR(gamma=4), np.sin(2 * X[:, 0]) * np.cos(2 * X[:, 1]) + noise
+    elif task == "20 columns":
+        rng = np.random.default_rng(1)
+        model, X = oxsvm.SVC(), rng.normal(size=(rows, 20))
+        y = X[:, 0] * X[:, 1] + X[:, 2] + 0.55 * rng.normal(size=rows) > 0
     elif task == "one-class":
         model = oxsvm.OneClassSVM(nu=0.02, gamma=4)
     start = time.perf_counter()
@@ -57,8 +62,8 @@ def one_fit(task: str, rows: int) -> tuple[float, int, float]:
 def rows() -> None:
     print("| Task | Rows | Support vectors | Fit, s | ns per row x vector | Peak MB |")
     print("|---" * 6 + "|")
-    for task in ("classification", "regression", "one-class"):
-        for count in (10_000, 100_000, 1_000_000):
+    for task in ("classification", "regression", "one-class", "20 columns"):
+        for count in (200_000, 1_000_000):
             seconds, vectors, peak = apart(one_fit, task, count)
             each = 1e9 * seconds / count / vectors
             print(f"| {task} | {count:,} | {vectors:,} | {seconds:.3g} | {each:.2f} | {peak:.0f} |")

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import skops.io
 from samples import blobs, cauchy, curve, dna, documents
 from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import StandardScaler
 
 import oxsvm
 from oxsvm import Kernel
@@ -61,6 +63,23 @@ def fitted_models():
         yield oxsvm.io.load_libsvm(path), np.array([[1.0, 1.0], [4.0, 0.5], [-3.0, 2.5]])
 
 
+def models_since_format_2():
+    (X, y), (strings, labels) = blobs(30, classes=3), dna(30)
+    frame = pd.DataFrame({"sequence": strings, "a": X[:, 0], "b": X[:, 1]})
+    mixed = Kernel("spectrum").on("sequence").rbf(0.5) + (Kernel("matern").on(["a", "b"]) + 1) ** 2
+    searches = {"Cs": [1.0], "cv": 2, "preprocessor": StandardScaler()}
+    for model, (samples, targets) in [
+        (oxsvm.SVC(kernel=mixed), (frame, labels)),
+        (oxsvm.SVC(kernel="spectrum"), ([s.split("A") for s in strings], labels)),
+        (oxsvm.SVC(kernel="laplacian", probability=True), (X, np.eye(3, dtype=int)[y])),
+        (oxsvm.SVR(quantile=[0.1, 0.9]), curve(30)),
+        (oxsvm.LinearSVC(probability=True), (X, y)),
+        (oxsvm.LinearSVCCV(**searches), (X, y)),
+        (oxsvm.LinearSVRCV(**searches), curve(30)),
+    ]:
+        yield model.fit(samples, targets), samples[:6]
+
+
 def models_with_functions():
     X, y = blobs(30, classes=3)
     oxsvm.register_kernel("stored_cauchy", cauchy)
@@ -71,12 +90,15 @@ def models_with_functions():
 
 
 def outputs(model, samples):
+    samples = pd.DataFrame(samples) if isinstance(samples, dict) else samples
     return {name: getattr(model, name)(samples) for name in METHODS if hasattr(model, name)}
 
 
 if __name__ == "__main__":
     stem = FOLDER / f"format_{int(sys.argv[1])}"
-    every = [(m, X, outputs(m, X)) for m, X in (*fitted_models(), *models_with_functions())]
+    models = *fitted_models(), *models_since_format_2(), *models_with_functions()
+    # skops cannot store a frame.
+    every = [(m, X.to_dict("list") if hasattr(X, "iloc") else X, outputs(m, X)) for m, X in models]
     with open(stem.with_suffix(".skops"), "xb") as file:
         skops.io.dump(every, file, compression=8)
     stem.with_suffix(".pickle").write_bytes(pickle.dumps(every, protocol=4))

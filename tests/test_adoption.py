@@ -106,7 +106,7 @@ def test_probabilities_convert(classes):
 
 
 def test_raw_columns_float32_and_a_kernel_object_convert():
-    raw = X + [1e9, 0, 0, 0]
+    raw = X + np.array([1e9, 0, 0, 0])
     for model, data in [
         (SVC(kernel="linear"), raw),
         (SVC(kernel=Kernel("poly", degree=2, gamma=0.3, coef0=1)), X),

@@ -136,7 +136,7 @@ def test_our_model_inside_another_last_step():
     assert_allclose(found, model.predict_proba(X), atol=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:Liblinear")
 @pytest.mark.parametrize("labels", [[3, -1], ["a", "b", "c"]], ids=str)
 @pytest.mark.parametrize("kind", [*ESTIMATORS, "probabilities"])
 def test_skl2onnx_gives_ours_the_outputs_of_scikit_learns(kind, labels):
@@ -145,7 +145,10 @@ def test_skl2onnx_gives_ours_the_outputs_of_scikit_learns(kind, labels):
     y, X = np.array(labels)[y] if is_classifier(theirs) else y, X.astype(np.float32)
     theirs = make_pipeline(StandardScaler(), theirs).fit(X, y)
     register_onnx_converters()
-    graphs = [skl2onnx.to_onnx(m, X[:1], target_opset=18) for m in (from_sklearn(theirs), theirs)]
+    graphs = [
+        skl2onnx.to_onnx(m, X[:1], target_opset=18, options={id(m[-1]): {}})
+        for m in (from_sklearn(theirs), theirs)
+    ]
     assert [own.name for own in graphs[0].graph.output] == [o.name for o in graphs[1].graph.output]
     session = onnxruntime.InferenceSession(graphs[1].SerializeToString())
     for found, expected in zip(run(graphs[0], X), session.run(None, {"X": X}), strict=True):

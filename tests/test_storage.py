@@ -7,7 +7,13 @@ import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
-from stored_models import FOLDER, fitted_models, models_with_functions, outputs
+from stored_models import (
+    FOLDER,
+    fitted_models,
+    models_since_format_2,
+    models_with_functions,
+    outputs,
+)
 
 import oxsvm
 from oxsvm import SVC, LinearSVC, _storage
@@ -23,7 +29,7 @@ def by_skops(model):
 
 @pytest.mark.parametrize("round_trip", [lambda model: pickle.loads(pickle.dumps(model)), by_skops])
 def test_a_round_trip_keeps_every_bit(round_trip):
-    for model, samples in fitted_models():
+    for model, samples in (*fitted_models(), *models_since_format_2()):
         expected = outputs(model, samples)
         for name, found in outputs(round_trip(model), samples).items():
             assert_array_equal(found, expected[name])
@@ -55,7 +61,8 @@ def test_every_released_format_still_loads(version, suffix, monkeypatch):
 
 def test_a_stored_model_names_public_paths_only(monkeypatch):
     monkeypatch.setattr(registry, "_registered", {})
-    models = [model for model, _ in (*fitted_models(), *models_with_functions())]
+    every = *fitted_models(), *models_since_format_2(), *models_with_functions()
+    models = [model for model, _ in every]
     names = skops.io.get_untrusted_types(data=skops.io.dumps(models))
     assert {name for name in names if "oxsvm" in name} <= {f"oxsvm.{n}" for n in oxsvm.__all__}
     assert b"oxsvm." not in pickle.dumps(models)

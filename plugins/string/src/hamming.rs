@@ -166,7 +166,8 @@ impl Hamming {
                     count_distances::<L, S>(
                         simd,
                         matches,
-left.past_end[i], is_ragged.then_some(past_end),
+                        left.past_end[i],
+                        is_ragged.then_some(past_end),
                         window - pass * DISTANCES,
                         recent,
                     );

@@ -12,6 +12,6 @@ type Numbers = NDArray[np.uint32]
 type Matrix = Any
 """A validated matrix: a contiguous float array, or canonical CSR."""
 type BlockFunction = Callable[..., Any]
-type Report = Callable[[int, int, float, float | None], None]
-"""Told the problems solved, the problems in all, the latest gap, and the share of a kernel solve's
-violators that it has dealt with."""
+type Report = Callable[[int, int, float, float | None, float | None], None]
+"""Told the problems solved, the problems in all, the latest gap, and for a kernel fit the shares of
+its violators that are dealt with, and of any Gram matrix that is computed."""

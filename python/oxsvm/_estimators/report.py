@@ -18,6 +18,8 @@ from .._boundary.types import Report
 _LOPSIDED = 100.0
 # The share of a large kernel fit that passes before its gap begins to fall.
 _SETTLING = 0.7
+# The same for computing a Gram matrix, in a fit that stores one.
+_STORING = 0.7
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -39,10 +41,11 @@ def progress(estimator: Any, rounds: int = 1) -> Iterator[Callable[[int], Report
     form = "{l_bar}{bar}| {elapsed}{postfix}"
     with tqdm(desc=type(estimator).__name__, total=rounds, bar_format=form, miniters=0) as bar:
 
-        def report(done: int, solved: int, count: int, gap: float, settled: float | None) -> None:
-            share = (solved + _share(gap, estimator.tol, settled) * (solved < count)) / max(
-                count, 1
-            )
+        def report(done: int, solved: int, count: int, gap: float, *shares: float | None) -> None:
+            settled, stored = shares
+            current = _share(gap, estimator.tol, settled) * (solved < count)
+            share = (solved + current) / max(count, 1)
+            share = share if stored is None else _STORING * stored + (1 - _STORING) * share
             bar.set_postfix_str(f"gap={gap:.2e}, tol={estimator.tol:g}", refresh=False)
             bar.update(max(done + share - bar.n, 0))
 

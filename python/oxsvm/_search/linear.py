@@ -87,8 +87,8 @@ class LinearRunner(Runner):
                 return
 
 
-def _tell(report: Report, step: int, steps: int, solved: int, problems: int, gap: float) -> None:
-    report(step * problems + solved, steps * problems, gap)
+def _tell(report: Report, step: int, steps: int, solved: int, problems: int, *rest: Any) -> None:
+    report(step * problems + solved, steps * problems, *rest)
 
 
 def _model(

@@ -3,7 +3,6 @@
 import copy
 import heapq
 import itertools
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -92,8 +91,8 @@ def _parts(model: Any, caller: str) -> tuple[Nested, list[_Part]]:
             yield _Part(svm, kernel, factor)
         else:
             raise ValueError(
-                f"{caller} needs a score that is a sum over k-mers: spectrum, mismatch, gapped_kmer "
-                f"of types 0 to 2, or a weighted sum of those. This model has {kernel!r}."
+                f"{caller} needs a sum over k-mers: spectrum, mismatch, gapped_kmer of types 0 to "
+                f"2, or a weighted sum of those. This model has {kernel!r}."
             )
 
     return nested, list(visit(getattr(svm, "kernel_", svm), 1.0))
@@ -150,13 +149,11 @@ def kmers(model: Any, top: int | None = 20, *, score: int | None = None) -> list
         rule = integer(f"the number of one of the {count} scores", lambda n: 0 <= n < count)
         rule.check(score, "score", "kmers")
     best: list[tuple[Any, float]] = []
-    lengths = Counter(part.length for part in parts)
-    for length in lengths:
+    for length in sorted({part.length for part in parts}):
         same = [part for part in parts if part.length == length]
         candidates = itertools.chain.from_iterable(part.kmers() for part in same)
-        for batch in itertools.batched(
-            dict.fromkeys(candidates) if len(same) > 1 else candidates, _SCORED_TOGETHER
-        ):
+        distinct = dict.fromkeys(candidates) if len(same) > 1 else candidates
+        for batch in itertools.batched(distinct, _SCORED_TOGETHER, strict=False):
             weights = np.sum([part.weights(batch)[:, score or 0] for part in same], axis=0)
             best += [(batch[i], float(weights[i])) for i in np.argsort(-weights)[:top]]
     return heapq.nlargest(top or len(best), best, key=lambda pair: pair[1])

@@ -28,7 +28,7 @@ _MOST_ROWS = 16
 
 @dataclass(frozen=True)
 class ShapleyValues:
-    """What `shapley` gives. `values` and `base_values` end in an axis of scores if there are several.
+    """What `shapley` gives. A model with several scores adds a last axis.
 
     Attributes
     ----------
@@ -60,7 +60,7 @@ class ShapleyValues:
 
 
 def shapley(model: Any, X: Any, background: Any) -> ShapleyValues:
-    """Split each row's score among its columns, exactly as `shap.KernelExplainer` would in the limit.
+    """Split each row's score among its columns: exactly what `shap.KernelExplainer` estimates.
 
     The score is `decision_function`, each pair's for several classes, or `predict` for regression.
 
@@ -81,7 +81,8 @@ def shapley(model: Any, X: Any, background: Any) -> ShapleyValues:
             f"shapley is exact for RBF, Laplacian and linear kernels, not {svm.kernel_!r}. "
             "shap.KernelExplainer estimates the same values for any model."
         )
-    columns = np.arange(width := (*nested.steps, svm)[0].__dict__.get("n_features_in_", 0))
+    first = (*nested.steps, svm)[0]
+    columns = np.arange(width := getattr(first, "n_features_in_", 0))
     for step in nested.steps:
         columns = sources(step, columns)
     rows, others = (_matrix.validate(nested.transform(own), svm) for own in (X, background))
@@ -92,9 +93,9 @@ def shapley(model: Any, X: Any, background: Any) -> ShapleyValues:
     else:
         found = _of_product_kernel(svm, _dense(rows), _dense(others))
         base = svm._model().scores(others, svm.n_jobs).mean(axis=0)
-    values = np.zeros((len(found), width or len(columns), len(base)))
+    values = np.zeros((len(found), width, len(base)))
     values[:, columns], bases = found, np.tile(base, (len(found), 1))
-    names = getattr(X, "columns", getattr((*nested.steps, svm)[0], "feature_names_in_", None))
+    names = getattr(X, "columns", getattr(first, "feature_names_in_", None))
     names = [f"x{j}" for j in range(width)] if names is None else list(map(str, names))
     data = np.array(_matrix.to_dense(X))
     if len(base) == 1:

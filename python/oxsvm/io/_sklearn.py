@@ -83,7 +83,7 @@ def _twin(model: Any, kind: Any) -> Any:
         **{name: getattr(model, name) for name in twin.get_params() if name in vars(model)}
     )
     _carry(model, twin, _SHARED)
-    if hasattr(model, "penalty") or hasattr(model, "fit_intercept"):
+    if hasattr(model, "fit_intercept"):
         _carry(model, twin, ("coef_", "intercept_"))
     return twin
 
@@ -99,7 +99,7 @@ def _from_estimator(model: Any) -> Any:
     ours = _twin(model, kind)
     if isinstance(ours, LinearSVM):
         # Without its rows, nothing is known against giving the model float32 input.
-        vars(ours).update(duality_gap_=np.nan, _cancellation=1.0)
+        ours.duality_gap_, ours._cancellation = np.nan, 1.0
         return ours
     ours.cache_size, kernel = "auto", kernel_of(ours)
     if isinstance(model.kernel, str) and lacks_gamma(kernel):  # type: ignore[arg-type]
@@ -133,6 +133,8 @@ def _to_estimator(model: Any) -> Any:
     if not isinstance(model, KernelSVM):
         if is_calibrated:
             raise ValueError(f"{name} cannot hold probability=True. Set it to False to convert.")
+        if twin.intercept_scaling == np.inf:
+            twin.intercept_scaling = kind().intercept_scaling
         return twin
     leaf: Any = model.kernel_
     is_function = callable(getattr(leaf, "name", None)) and not leaf.params and leaf.columns is None

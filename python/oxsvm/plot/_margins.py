@@ -73,7 +73,7 @@ def margins(
         ax.scatter(*points.T, color="C0", **style)
     elif regression:
         surface = ax.contourf(*mesh, model.predict(grid).reshape(mesh[0].shape), 15, alpha=0.5)
-        ax.scatter(*points.T, c=y, **style).set_clim(surface.get_clim())
+        ax.scatter(points[:, 0], points[:, 1], c=y, **style).set_clim(surface.get_clim())
         ax.figure.colorbar(surface, ax=ax, label="prediction")
     else:
         scores = model.decision_function(grid).reshape(mesh[0].shape)

@@ -51,11 +51,11 @@ impl Control {
         py: Python<'_>,
         work: impl FnOnce(&Run) -> Result<R> + Send,
     ) -> PyResult<R> {
-        let watcher = |Progress { solved, problems, gap, settled }| {
+        let watcher = |Progress { solved, problems, gap, settled, stored }| {
             callback::attach(|py| {
                 py.check_signals()?;
                 let tell = |report: &Py<PyAny>| {
-                    report.call1(py, (solved, problems, gap, settled)).map(drop)
+                    report.call1(py, (solved, problems, gap, settled, stored)).map(drop)
                 };
                 self.report.iter().try_for_each(tell)
             })

@@ -7,6 +7,7 @@ from onnx import TensorProto, helper
 from skl2onnx.common import data_types
 from sklearn.base import is_classifier
 
+from ..._estimators.kernel_svm import KernelSVM
 from ..._estimators.landmarks import Landmarks
 from ..._estimators.nested import Nested
 from ..._estimators.probability import wants_probability
@@ -74,7 +75,11 @@ def _outputs(graph: Graph, model: Any, X: str, *, raw: bool) -> list[Result]:
     label, second = found["label"], found["scores" if raw else list(found)[-1]]
     if second.width is None:
         column = graph("Unsqueeze", second.value, [1])
-        second = Result(graph("Concat", graph("Neg", column), column, axis=1), 2)
+        negative = graph("Neg", column)
+        # Unless it is asked for raw scores, skl2onnx gives each kind of SVM its own layout.
+        usual = [column, negative] if isinstance(model, KernelSVM) else [column]
+        columns = [negative, column] if raw else usual
+        second = Result(graph("Concat", *columns, axis=1), len(columns))
     if label.kind != TensorProto.STRING:
         if model.classes_.dtype.kind == "f" and (model.classes_ % 1).any():
             raise ValueError("skl2onnx takes labels that are whole numbers or strings.")
@@ -86,7 +91,10 @@ def _shapes(operator: Any) -> None:
     if len(operator.inputs) != 1:
         raise ValueError("An SVM takes one matrix. Join the columns with a ColumnTransformer.")
     given = operator.inputs[0]
-    kinds = {INT64: data_types.Int64TensorType, TensorProto.STRING: data_types.StringTensorType}
+    kinds: dict[int, Any] = {
+        INT64: data_types.Int64TensorType,
+        TensorProto.STRING: data_types.StringTensorType,
+    }
     found = _outputs(Graph(""), operator.raw_operator, "X", raw=False)
     for variable, (_, width, kind) in zip(operator.outputs, found, strict=True):
         shape = [given.get_first_dimension(), width][: 2 if width else 1]
@@ -103,7 +111,9 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     if not (is_double or isinstance(model, Landmarks)):
         precision.check(model)
     for constant in graph.constants:
-        container.add_initializer(constant.name, None, None, constant)
+        # Only numbers are kept as raw data, which is all that skl2onnx copies from a tensor.
+        content = list(constant.string_data) or constant
+        container.add_initializer(constant.name, constant.data_type, list(constant.dims), content)
     for node in graph.nodes:
         attributes = {own.name: helper.get_attribute_value(own) for own in node.attribute}
         container.add_node(

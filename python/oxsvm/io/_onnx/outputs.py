@@ -63,7 +63,7 @@ def _labels(graph: Graph, labels: Any, winners: str) -> Result:
 
 
 def _by_class(count: int) -> tuple[Any, Any]:
-    """For each class and each class: their pair, and 1, -1 or 0 as the first is earlier or later."""
+    """For every two classes: their pair, and 1 or -1 as the first is earlier or later."""
     pairs = np.zeros((count, count), dtype=np.int32)
     pairs[np.triu_indices(count, 1)] = np.arange(count * (count - 1) // 2)
     return pairs + pairs.T, np.sign(np.arange(count) - np.arange(count)[:, None])
@@ -124,7 +124,7 @@ def _couple(graph: Graph, earlier: str, count: int) -> str:
 
 
 def _conjugate_gradient_step(prefix: str) -> Any:
-    """With the diagonal as preconditioner. Elimination would pass over each matrix `count` times."""
+    """Preconditioned by the diagonal. Elimination would pass over each matrix once a class."""
     graph = Graph(prefix)
     names = [prefix + name for name in ("step", "go", "x", "r", "p", "size", "system", "diagonal")]
     x, residual, direction, size, system, diagonal = names[2:]

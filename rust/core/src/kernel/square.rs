@@ -43,6 +43,7 @@ impl Gram<'_> {
                     tile.transpose_to(lines, |column| column * stride + start);
                 })?;
             }
+            run.report_stored(2.0 * (own.len() * (side - first)) as f64 / (side * side) as f64);
             Ok(())
         })?;
         mirror(out, stride, 0, run)

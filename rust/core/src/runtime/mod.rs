@@ -47,6 +47,8 @@ pub struct Progress {
     /// Its updates so far, as a share of those and its violators. The gap falls only once this is
     /// near 1, so it tells how far the first part of a solve has come.
     pub settled: Option<f64>,
+    /// The share of the Gram matrix that is computed, if one is to be stored.
+    pub stored: Option<f64>,
 }
 
 /// Called on the thread that started the run, every [`WATCH_INTERVAL`]. An error ends the run.
@@ -211,6 +213,15 @@ impl<'a> Run<'a> {
 
     pub(crate) fn report_gap(&self, gap: f64) {
         lock(&self.progress).gap = gap;
+    }
+
+    /// From now on, [`Self::report_stored`] counts towards a Gram matrix.
+    pub(crate) fn begin_storing(&self) {
+        lock(&self.progress).stored = Some(0.0);
+    }
+
+    pub(crate) fn report_stored(&self, share: f64) {
+        lock(&self.progress).stored.iter_mut().for_each(|sum| *sum = (*sum + share).min(1.0));
     }
 
     pub(crate) fn report_settled(&self, share: f64) {

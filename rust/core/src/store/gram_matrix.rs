@@ -100,5 +100,8 @@ impl GramMatrix {
 
 fn fill<T: Real>(gram: &Gram, samples: &[u32], run: &Run) -> Result<Aligned<T>> {
     let mut values = Aligned::zeroed(samples.len() * samples.len().next_multiple_of(GRAIN));
-    gram.fill_square(samples, &mut values, run).map(|()| values)
+    run.begin_storing();
+    gram.fill_square(samples, &mut values, run)?;
+    run.report_stored(1.0);
+    Ok(values)
 }
