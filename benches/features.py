@@ -66,9 +66,7 @@ def many_classes(library: str, classes: int, rows: int, columns: int, kernel: st
 
 
 def classes() -> None:
-    print(
-        "| Classes | Rows of each | Columns | Kernel | Fit, s | Peak MB | scikit-learn's | Peak MB |"
-    )
+    print("| Classes | Rows of each | Columns | Kernel | Fit, s | MB | scikit-learn's | MB |")
     print("|---" * 8 + "|")
     for case in (400, 4, 512, "linear"), (1000, 5, 16, "rbf"):
         figures = [x for name in ("oxsvm", "sklearn") for x in apart(many_classes, name, *case)]

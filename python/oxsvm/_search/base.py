@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
-from sklearn.base import is_classifier
+from sklearn.base import ClassifierMixin
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 
@@ -187,9 +187,9 @@ class SearchCV(Estimator):
     def _default_score(self, fold: Fold, scores: Floats) -> float | None:
         """Without the checks of scikit-learn's metrics, which cost as much as a warm start."""
         mean = partial(np.average, axis=0, weights=fold.metadata.get("sample_weight"))
-        if self.scoring not in (None, "accuracy" if is_classifier(self) else "r2"):
+        if self.scoring not in (None, "accuracy" if isinstance(self, ClassifierMixin) else "r2"):
             return None
-        if is_classifier(self):
+        if isinstance(self, ClassifierMixin):
             right = self._predictions(fold.model, scores) == fold.y
             return float(mean(right.reshape(len(right), -1).all(axis=1)))
         y = fold.y.reshape(scores.shape)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import ClassifierMixin, clone
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
@@ -62,7 +62,7 @@ class Folds:
         # A user's splitter and scorer get the containers that the user gave.
         self.X, self.y, groups = indexable(X, y, groups)
         splitter, rows = (
-            check_cv(search.cv, self.labels, classifier=is_classifier(search)),
+            check_cv(search.cv, self.labels, classifier=isinstance(search, ClassifierMixin)),
             np.arange(count, dtype=np.uint32),
         )
         self.splits = [
@@ -123,7 +123,7 @@ class Folds:
         metadata = {name: self._rows_of(value, test) for name, value in self.metadata.items()}
         if not np.any(metadata.get("sample_weight", 1)):
             raise ValueError("cv gave a split whose test samples all have zero weight.")
-        if is_classifier(search) and search.scoring in (None, "accuracy"):
+        if isinstance(search, ClassifierMixin) and search.scoring in (None, "accuracy"):
             model.probability = False
         weights = _targets.sample_weights(
             weights * np.bincount(split.train, minlength=len(weights)), len(weights)

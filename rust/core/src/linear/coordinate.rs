@@ -152,9 +152,12 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
         // Each problem's absolute gap at an earlier look, and the epochs of work since.
         let mut history = vec![(f64::INFINITY, 0.0); reports.len()];
         let mut active = vec![1.0; reports.len()];
+        // The epochs that should end the solve, at the last batch's rate.
+        let (mut enough, mut last_gap) = (usize::MAX, 1.0f64);
         while running.contains(&true) {
             let fewest = (2 * self.design.len() / order.len().max(1)).min(MOST_SHORT_EPOCHS);
-            let batch = if limits.max_iter == 0 { 0 } else { fewest.max(3 + epochs / 8) };
+            let batch =
+                if limits.max_iter == 0 { 0 } else { fewest.max(3 + epochs / 8).min(enough) };
             for _ in (0..batch).take_while(|_| !run.out_of_time()) {
                 random.shuffle(&mut order);
                 self.epoch(&order, run)?;
@@ -185,8 +188,11 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
                     (report.stop, running[problem]) = (stop, false);
                 }
             }
-            // With several lanes, the order must not depend on which rows the others shrink.
+            // With several lanes, an output's epochs must not depend on how the others fare.
             if W::ONE {
+                let gap = reports[0].gap;
+                let batches = (gap / limits.tol).ln() / (last_gap / gap).ln().max(1e-9);
+                (enough, last_gap) = ((1.2 * batches * batch as f64 + 1.0).max(1.0) as usize, gap);
                 order =
                     (0..self.design.len() as u32).filter(|&i| !self.shrunk[i as usize]).collect();
             }
