@@ -102,12 +102,25 @@ def test_positions_in_an_array(form):
     assert_allclose(model.kernel_(form(NUMBERS)), gram + np.outer(*[NUMBERS[:, 2]] * 2), atol=1e-12)
 
 
-@pytest.mark.parametrize("dtype", ["str", "category", "string", pd.CategoricalDtype(ordered=True)])
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        "str",
+        "category",
+        "string",
+        pd.CategoricalDtype(ordered=True),
+        pd.CategoricalDtype(SEQUENCES),
+    ],
+)
 def test_a_stored_frame_comes_back_whole(dtype):
     X = FRAME.astype({"sequence": dtype, "dose": "Float32"}).set_index(["patient", "trace"])
     model = SVC(kernel=MIXED).fit(X, y)
-    twin = pickle.loads(pickle.dumps(model))
-    pd.testing.assert_frame_equal(twin.support_vectors_, model.support_vectors_)
+    stored = skops.io.dumps(model)
+    for twin in (
+        pickle.loads(pickle.dumps(model)),
+        skops.io.loads(stored, trusted=skops.io.get_untrusted_types(data=stored)),
+    ):
+        pd.testing.assert_frame_equal(twin.support_vectors_, model.support_vectors_)
 
 
 def test_rows_of_strings_and_numbers():
@@ -141,7 +154,9 @@ def test_each_part_has_its_own_gamma_in_a_fit_and_a_search():
     scales = 1 / NUMBERS[:, [0, 2]].var(axis=0)
     gammas = [leaf.params["gamma"] for leaf in SVC(kernel=kernel).fit(FRAME, y).kernel_.leaves()]
     assert_allclose(gammas, scales)
-    best = SVCCV(kernel=kernel).fit(FRAME, y).best_estimator_.kernel_
+    search = SVCCV(kernel=kernel).fit(FRAME, y)
+    best = search.best_estimator_.kernel_
+    assert SVC(kernel=kernel).set_params(**search.best_params_).fit(FRAME, y).kernel_ == best
     assert_allclose(best.k2.params["gamma"] / best.k1.params["gamma"], scales[1] / scales[0])
 
 
@@ -161,6 +176,7 @@ def test_a_gaussian_process_kernel_on_either_side():
     X, ours, theirs = NUMBERS, Kernel("cosine"), PairwiseKernel(0.2, metric="rbf") + RBF(3.0)
     assert_allclose((ours + theirs)(X), ours(X) + theirs(X))
     assert_allclose(SVC(kernel=theirs * ours).fit(X, y).kernel_(X), ours(X) * theirs(X))
+    assert_allclose(Kernel(theirs)(sp.csr_array(X)), theirs(X))
     alone = Kernel(PairwiseKernel(0.2, metric="rbf"))
     assert_allclose(SVC(kernel=alone).fit(X, y).kernel_(X), rbf_kernel(X, gamma=0.2))
 
@@ -168,7 +184,8 @@ def test_a_gaussian_process_kernel_on_either_side():
 @pytest.mark.parametrize(
     ("build", "X", "message"),
     [
-        (lambda: Kernel("rbf").on(["age", "size"]), FRAME, r"on\(\['age', 'size'\]\) cannot take"),
+        (lambda: Kernel("rbf").on(["age", "size"]), FRAME, "no column 'size' among"),
+        (lambda: MIXED, FRAME.assign(age=pd.Timestamp(0)), "Dates and durations"),
         (lambda: Kernel("rbf").on(["age", "sequence"]), FRAME, "holds strings"),
         (lambda: MIXED, FRAME.assign(dose=np.nan), "'dose'.*NaN"),
         (lambda: MIXED, FRAME.assign(sequence=None), "'sequence'.*missing value"),
@@ -189,3 +206,8 @@ def test_columns_are_checked_at_predict():
     model = SVC(kernel=MIXED).fit(FRAME, y)
     with pytest.raises(ValueError, match="feature names"):
         model.predict(FRAME.rename(columns={"age": "years"}))
+
+
+def test_a_grid_may_not_change_what_gamma_means():
+    with pytest.raises(ValueError, match="Run a search for each"):
+        SVCCV(kernel="linear", kernel_grid={"name": ["linear", "rbf"]}).fit(NUMBERS, y)

@@ -177,3 +177,12 @@ def test_what_is_no_sum_over_kmers_is_refused():
             explain.positions(SVC(kernel=kernel).fit(strings, y), strings)
     with pytest.raises(ValueError, match="one of the 3 scores"):
         explain.kmers(SVC(kernel="spectrum").fit(strings, np.arange(30) % 3))
+
+
+def test_values_follow_the_order_of_the_frame_that_is_explained():
+    X, y = blobs()
+    frame, scaler = pd.DataFrame(X, columns=list("abcd")), preprocessing.StandardScaler()
+    model = make_pipeline(make_column_transformer((scaler, ["a", "b", "c"])), SVC()).fit(frame, y)
+    usual, turned = (explain.shapley(model, X[:5], X) for X in (frame, frame[["c", "b", "a"]]))
+    assert_array_equal(turned.values, usual.values[:, 2::-1])
+    assert turned.feature_names == ["c", "b", "a"]

@@ -15,8 +15,9 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
 
 from oxsvm import SVC, SVCCV, SVR, Kernel, Landmarks, LinearSVC, LinearSVR
 from oxsvm.io import from_sklearn, register_onnx_converters, to_onnx
@@ -182,3 +183,30 @@ def test_wide_sparse_rows_make_a_file_of_the_models_size(kernel):
     graph = to_onnx(model)
     assert graph.ByteSize() < 2 * len(pickle.dumps(model))
     assert_allclose(run(graph, X[:4].toarray())[1], model.decision_function(X[:4]), atol=1e-5)
+
+
+def test_a_column_may_not_have_an_outputs_name():
+    frame = pd.DataFrame({"scores": X[:, 0].astype("float32")})
+    model = make_pipeline(make_column_transformer((StandardScaler(), ["scores"])), SVC())
+    with pytest.raises(ValueError, match=r"'scores'.*Rename"):
+        to_onnx(model.fit(frame, y), frame[:1])
+
+
+def test_a_pipeline_that_its_graph_would_change_is_refused():
+    raw = X + np.array([1.7e9, 0, 0, 0])
+    with pytest.raises(ValueError, match=r"float32.*PCA"):
+        to_onnx(make_pipeline(PCA(), SVC()).fit(raw, y))
+    with pytest.raises(ValueError, match="differ from this Pipeline's"):
+        to_onnx(make_pipeline(KBinsDiscretizer(encode="ordinal"), SVC()).fit(raw, y), raw)
+
+
+@pytest.mark.parametrize("kind", [SVC, LinearSVC])
+def test_skl2onnx_takes_ours_in_one_against_the_rest(kind):
+    register_onnx_converters()
+    X, y = blobs(classes=3)
+    model = OneVsRestClassifier(kind()).fit(X, y)
+    graph = skl2onnx.to_onnx(model, X[:1].astype(np.float32), target_opset=17)
+    labels, _ = onnxruntime.InferenceSession(graph.SerializeToString()).run(
+        None, {"X": X.astype("f")}
+    )
+    assert_array_equal(labels, model.predict(X))

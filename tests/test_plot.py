@@ -159,3 +159,9 @@ def test_positions_are_drawn_under_their_symbols():
     ax = plot.positions(values, strings[0])
     assert_array_equal(sum(patch.get_data().values for patch in ax.patches), values)
     assert "".join(label.get_text() for label in ax.child_axes[0].get_xticklabels()) == strings[0]
+
+
+def test_a_kernel_of_histograms_is_drawn_from_zero():
+    X, y = blobs(columns=2)
+    X = X.clip(min=0)
+    assert plot.margins(SVC(kernel="chi2").fit(X, y), X, y).get_xlim()[0] > -0.1

@@ -11,6 +11,8 @@ import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import dna, scores
+from sklearn.model_selection import KFold
+from sklearn.preprocessing import FunctionTransformer
 
 from oxsvm import SVC, SVCCV, SVR, Kernel, Landmarks
 
@@ -114,3 +116,26 @@ def test_unknown_bases_scales_and_sums_predict_as_the_support_vectors_do(build, 
     model, queries = SVC(kernel=build(base)).fit(strings, labels), masked(dna(90, 60, seed=1)[0])
     expected = model.kernel_(queries, model.support_vectors_) @ model.dual_coef_[0]
     assert_allclose(scores(model, queries), expected + model.intercept_, atol=1e-9)
+
+
+def test_a_fold_of_one_word_sentences_stays_tokens():
+    texts = ["good film", "bad film", "good plot", "bad plot", "good", "bad"]
+    split = FunctionTransformer(lambda texts: [text.split() for text in texts])
+    search = SVCCV(kernel=Kernel("spectrum", k=1), preprocessor=split, Cs=[1], cv=KFold(3))
+    assert search.fit(texts, [1, 0] * 3).best_score_ == 1
+
+
+@pytest.mark.parametrize("strings", [["TNTT", "NNTN"], ["AaAA", "aaAa"]])
+def test_two_letters_are_not_taken_for_dna(strings):
+    assert SVC(kernel="spectrum").fit(strings, [0, 1]).kernel_.params["alphabet"] == "symbols"
+
+
+def test_tokens_of_another_type_are_refused():
+    with pytest.raises(ValueError, match="same type"):
+        SVC(kernel="spectrum").fit(NUMBERS, y).predict(NUMBERS.astype(str))
+
+
+def test_the_best_parameters_reach_a_kernel_that_was_given_by_name():
+    search = SVCCV(kernel="spectrum", Cs=[1], kernel_grid={"k": [1, 5]}).fit(STRINGS, y)
+    model = SVC(kernel="spectrum").set_params(**search.best_params_).fit(STRINGS, y)
+    assert model.kernel_ == search.best_estimator_.kernel_

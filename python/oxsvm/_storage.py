@@ -48,7 +48,7 @@ def _frame_parts(frame: Any) -> tuple[Any, ...] | None:
     """A pandas frame as arrays, since skops cannot store one. None if they would not restore it."""
     if type(frame) is not getattr(sys.modules.get("pandas"), "DataFrame", None):
         return None
-    columns = [(column.to_numpy(), str(column.dtype)) for _, column in frame.items()]
+    columns = [_column_parts(column.array) for _, column in frame.items()]
     parts = columns, frame.columns.tolist(), frame.index.to_numpy(), list(frame.index.names)
     try:
         return parts if _frame(*parts).dtypes.equals(frame.dtypes) else None
@@ -56,9 +56,22 @@ def _frame_parts(frame: Any) -> tuple[Any, ...] | None:
         return None
 
 
+def _column_parts(values: Any) -> tuple[Any, ...]:
+    if hasattr(values, "categories"):
+        return np.array(values.codes), _column_parts(values.categories.array), values.ordered
+    return values.to_numpy(), str(values.dtype)
+
+
+def _column(values: Any, dtype: Any, ordered: bool = False) -> Any:
+    pd = importlib.import_module("pandas")
+    if isinstance(dtype, str):
+        return pd.Series(values, dtype=dtype)
+    return pd.Series(pd.Categorical.from_codes(values, _column(*dtype), ordered))
+
+
 def _frame(columns: Any, names: Any, index: Any, index_names: Any) -> Any:
     pd = importlib.import_module("pandas")
-    frame = pd.concat([pd.Series(values, dtype=dtype) for values, dtype in columns], axis=1)
+    frame = pd.concat([_column(*parts) for parts in columns], axis=1)
     return frame.set_axis(names, axis=1).set_axis(pd.Index(index.tolist()).set_names(index_names))
 
 

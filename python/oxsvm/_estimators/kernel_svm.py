@@ -75,6 +75,15 @@ class KernelSVM(Estimator):
     # The linear kernel may move its origin only if the coefficients sum to zero.
     _sums_to_zero: ClassVar[bool] = True
 
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters. `kernel__<name>` also reaches a kernel that was given by name."""
+        inner = {name: params.pop(name) for name in list(params) if name.startswith("kernel__")}
+        super().set_params(**params)
+        if inner and isinstance(self.kernel, str):
+            self.kernel = kernel_of(self)
+        super().set_params(**inner)
+        return self
+
     def _formulation(self) -> Formulation:
         raise NotImplementedError
 

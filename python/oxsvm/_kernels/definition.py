@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import joblib
+import scipy.sparse as sp
 
 from .. import _native
 from .._boundary.types import BlockFunction
@@ -97,7 +98,8 @@ class FunctionDefinition(Definition):
     def bound(self, params: dict[str, Any]) -> BlockFunction:
         """A function of the two sets of samples alone."""
         if is_gaussian_process(self.function):
-            return copy.deepcopy(self.function).set_params(**params)  # type: ignore[attr-defined,no-any-return]
+            own = copy.deepcopy(self.function).set_params(**params)  # type: ignore[attr-defined]
+            return lambda *sets: own(*(X.toarray() if sp.issparse(X) else X for X in sets))
         return partial(self.function, **params)
 
     def stored(self) -> tuple[Any, bool]:

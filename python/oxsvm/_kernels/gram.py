@@ -183,7 +183,7 @@ def keep(kernel: Expression, samples: Any, rows: Any) -> Any:
     if kernel.kind == "table" and all(isinstance(name, str) for name in names):
         kept = kept[list(dict.fromkeys(names))]
     kept, bare = (_samples.without_unused_names(kept, values=flag) for flag in (False, True))
-    if _dtypes(bare) == _dtypes(kept):
+    if _samples.dtypes(bare) == _samples.dtypes(kept):
         return kept
     # A function that reads the categories' codes needs them all.
     try:
@@ -195,9 +195,3 @@ def keep(kernel: Expression, samples: Any, rows: Any) -> Any:
     except Exception:
         return kept
     return bare
-
-
-def _dtypes(samples: Any) -> list[Any]:
-    return (
-        list(samples.dtypes) if hasattr(samples, "columns") else [getattr(samples, "dtype", None)]
-    )

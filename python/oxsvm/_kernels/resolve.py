@@ -160,4 +160,5 @@ def _alphabet(leaf: Leaf, data: Data) -> dict[str, Any]:
 def _is_dna(symbols: Counter[str]) -> bool:
     bases = [sum(symbols[s] for s in names) for names in ("Aa", "Cc", "Gg", "TtUu")]
     known = symbols.total() - sum(symbols[s] for s in "Nn-.")
-    return sum(bases) >= (_LEAST_BASES if all(bases) else 1) * known > 0
+    # Two letters are more likely states, such as T and N, or the alleles A and a.
+    return bases.count(0) < 2 and sum(bases) >= (_LEAST_BASES if all(bases) else 1) * known

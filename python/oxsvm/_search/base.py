@@ -42,6 +42,10 @@ class Runner:
     ) -> Iterable[Outcome]:
         raise NotImplementedError
 
+    def implied(self, params: dict[str, Any]) -> dict[str, Any]:
+        """The estimator's other parameters that follow from a cell's."""
+        return {}
+
     def keep_only(self, kernel: Cell | None) -> None:
         """Hears which kernel is the best so far."""
 
@@ -121,7 +125,8 @@ class SearchCV(Estimator):
             warn_unless_converged(self, "max_time" if results.cut_short else stop, gap, None)
         self.cv_results_, self.n_splits_ = results.table(grid), len(data.splits)
         self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
-        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        params = self.cv_results_["params"][self.best_index_]
+        self.best_params_ = params | runner.implied(params)
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
         if not results.cut_short:
             grid.warn_of_edges(results.winners())
@@ -129,7 +134,7 @@ class SearchCV(Estimator):
         svm = self._template().set_params(verbose=self.verbose, max_time=left and max(left, 1e-9))
         runner.refit(
             svm,
-            self.best_params_,
+            params,
             grid.kernel_of(cell),
             data.features,
             y,

@@ -15,6 +15,7 @@ from .._boundary.types import Floats, Numbers
 from .._validation import matrix as _matrix
 from .._validation import outputs as _outputs
 from .._validation import samples as _samples
+from .._validation import sequences as _sequences
 from .._validation import targets as _targets
 from . import scoring as _scoring
 
@@ -93,8 +94,11 @@ class Folds:
             fitted = preprocessor.fit_transform(
                 _samples.take(self.X, train), _samples.take(self.y, train)
             )
-            parts = fitted, preprocessor.transform(_samples.take(self.X, test))
-            samples = _samples.stack(*(self.search._validate(template, part) for part in parts))
+            fitted = self.search._validate(template, fitted)
+            new = preprocessor.transform(_samples.take(self.X, test))
+            if isinstance(fitted, np.ndarray) and _sequences.are_tokens(fitted):
+                new = _samples.validate(new, "tokens")
+            samples = _samples.stack(fitted, self.search._validate(template, new))
             rows = np.r_[train, test]
             local = np.arange(len(rows), dtype=np.uint32)
             inner = [Split(*(local[np.isin(rows, part)] for part in split)) for split in self.inner]

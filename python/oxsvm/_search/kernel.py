@@ -59,10 +59,15 @@ class KernelSearch(SearchCV):
         }
         runner = KernelRunner(self, kernel_of(data.template), data.weights)
         # Each is built now, so that a bad value is refused before any work.
-        kernel, *_ = (
+        kernel, *others = (
             runner.variant(dict(zip(own, values, strict=True)))
             for values in itertools.product(*own.values())
         )
+        if any(_form(other) != _form(kernel) for other in others):
+            raise ParameterError(
+                "kernel_grid searches one kernel's parameters, but these values change which "
+                "kernel it is, and so what gamma means. Run a search for each."
+            )
         local, has_gamma = (
             LocalData(data.samples, data.weights, self.n_jobs),
             takes_gamma(self, kernel),
@@ -133,6 +138,13 @@ class KernelRunner(Runner):
             )
         return kernel
 
+    def implied(self, params: dict[str, Any]) -> dict[str, Any]:
+        if len(self.ratios) < 2:
+            return {}
+        before, after = self.kernel.get_params(), self.variant(params).get_params()  # type: ignore[attr-defined]
+        unset = (name for name in before if name.endswith("gamma") and before[name] is None)
+        return {KERNEL_PREFIX + name: after[name] for name in unset if after[name] is not None}
+
     def settings(self, params: dict[str, Any]) -> dict[str, Any]:
         """A cell's parameters, as the estimator takes them."""
         plain = {
@@ -201,6 +213,10 @@ class KernelRunner(Runner):
         return model.set_params(**self.settings(params))._fit(
             *arguments, values=self.matrices.get(kernel)
         )
+
+
+def _form(kernel: BaseKernel) -> list[Any]:
+    return [(leaf.name, leaf.columns) for leaf in kernel.leaves() if lacks_gamma(leaf)]
 
 
 def _gammas(gamma: Any, kernel: BaseKernel, data: LocalData) -> list[float]:

@@ -43,12 +43,28 @@ def validate(X: Any, kind: Kind, estimator: Any = None, *, reset: bool = False) 
 
 def select(table: Any, columns: Any, kind: Kind) -> Any:
     """Some columns of a table, as samples of this `kind`. One column may hold a vector a row."""
+    for name in columns if isinstance(columns, list) else [columns]:
+        if isinstance(name, str) and not hasattr(table, "columns"):
+            raise ValueError(
+                "Names need a frame, but this is an array. After a transformer, call its "
+                "set_output(transform='pandas')."
+            )
+        if isinstance(name, str) and name not in table.columns:
+            raise ValueError(f"There is no column {name!r} among {list(table.columns)!r:.200}.")
     part = _safe_indexing(table, columns, axis=1)
+    names = (str(dtype).lower() for dtype in dtypes(part))
+    if kind == "vectors" and any(name.startswith(("date", "time", "duration")) for name in names):
+        raise ValueError("Dates and durations have no one unit. Turn them into days, say.")
     if kind == "vectors" and len(part.shape) == 1 and not sp.issparse(part):
         part = np.asarray(part)
         part = np.array(part.tolist()) if part.dtype == object else part
         part = part.reshape(len(part), -1)
     return validate(part.reshape(-1, 1) if sp.issparse(part) and part.ndim == 1 else part, kind)
+
+
+def dtypes(samples: Any) -> list[Any]:
+    is_frame = hasattr(samples, "columns")
+    return list(samples.dtypes) if is_frame else [getattr(samples, "dtype", None)]
 
 
 def _objects(X: Any) -> Any:

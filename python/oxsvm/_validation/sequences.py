@@ -84,12 +84,22 @@ def number_tokens(sequences: Sequences, known: dict[Any, int]) -> dict[Any, int]
     return new
 
 
+def _kinds(tokens: dict[Any, int]) -> set[tuple[bool, bool]]:
+    return {(issubclass(kind, str), issubclass(kind, bytes)) for kind in set(map(type, tokens))}
+
+
 def to_symbols(sequences: Sequences, vocabulary: dict[Any, int]) -> Strings:
     """`vocabulary` numbers the reference samples' tokens, if they have any."""
     starts = np.zeros(len(sequences) + 1, dtype=np.uint64)
     np.cumsum([len(sequence) for sequence in sequences], out=starts[1:], dtype=np.uint64)
     if are_tokens(sequences):
         new, tokens = number_tokens(sequences, vocabulary), itertools.chain.from_iterable(sequences)
+        is_unseen = vocabulary.keys().isdisjoint(itertools.chain.from_iterable(sequences))
+        if is_unseen and vocabulary and new and not _kinds(new) & _kinds(vocabulary):
+            raise ValueError(
+                f"The kernel's tokens are like {next(iter(vocabulary))!r}, so none like "
+                f"{next(iter(new))!r} can match. Give them the same type."
+            )
         numbers = (new[token] if token in new else vocabulary[token] for token in tokens)
         return Strings(np.fromiter(numbers, np.uint32, int(starts[-1])), starts)
     if len(sequences) and isinstance(sequences[0], bytes):

@@ -92,7 +92,8 @@ def _parts(model: Any, caller: str) -> tuple[Nested, list[_Part]]:
         else:
             raise ValueError(
                 f"{caller} needs a sum over k-mers: spectrum, mismatch, gapped_kmer of types 0 to "
-                f"2, or a weighted sum of those. This model has {kernel!r}."
+                f"2, or a weighted sum of those, with no constant and no `.on`. This model has "
+                f"{getattr(svm, 'kernel_', 'no kernel')}."
             )
 
     return nested, list(visit(getattr(svm, "kernel_", svm), 1.0))

@@ -82,7 +82,9 @@ def shapley(model: Any, X: Any, background: Any) -> ShapleyValues:
             "shap.KernelExplainer estimates the same values for any model."
         )
     first = (*nested.steps, svm)[0]
-    columns = np.arange(width := getattr(first, "n_features_in_", 0))
+    fitted = getattr(first, "feature_names_in_", None)
+    names = getattr(X, "columns", fitted)
+    columns = np.arange(getattr(first, "n_features_in_", 0))
     for step in nested.steps:
         columns = sources(step, columns)
     rows, others = (_matrix.validate(nested.transform(own), svm) for own in (X, background))
@@ -93,11 +95,14 @@ def shapley(model: Any, X: Any, background: Any) -> ShapleyValues:
     else:
         found = _of_product_kernel(svm, _dense(rows), _dense(others))
         base = svm._model().scores(others, svm.n_jobs).mean(axis=0)
-    values = np.zeros((len(found), width, len(base)))
-    values[:, columns], bases = found, np.tile(base, (len(found), 1))
-    names = getattr(X, "columns", getattr(first, "feature_names_in_", None))
-    names = [f"x{j}" for j in range(width)] if names is None else list(map(str, names))
     data = np.array(_matrix.to_dense(X))
+    if fitted is not None:
+        # A ColumnTransformer takes a frame's columns in any order.
+        places = {name: j for j, name in enumerate(names)}  # type: ignore[arg-type]
+        columns = np.array([places.get(fitted[j], j) for j in columns])
+    values = np.zeros((*data.shape, len(base)))
+    values[:, columns], bases = found, np.tile(base, (len(found), 1))
+    names = [f"x{j}" for j in range(data.shape[1])] if names is None else list(map(str, names))
     if len(base) == 1:
         return ShapleyValues(values[:, :, 0], bases[:, 0], data, names, None)
     return ShapleyValues(values, bases, data, names, _score_names(svm, len(base)))

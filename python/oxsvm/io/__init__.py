@@ -31,8 +31,8 @@ def to_onnx(model: Any, X: Any = None) -> Any:
     ----------
     model : estimator or Pipeline
     X : array or DataFrame, optional
-        A few rows, for a Pipeline that takes text, or columns by name. They set the inputs as in
-        `skl2onnx.to_onnx`: a frame has one for each column.
+        Rows on which a Pipeline's graph is checked. One that takes text or columns by name needs
+        them to set its inputs, as in `skl2onnx.to_onnx`: a frame has one for each column.
 
     Raises
     ------

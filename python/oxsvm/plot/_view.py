@@ -50,7 +50,9 @@ class View:
         """The coordinates of a mesh over the data, and its points in the form of X."""
         low, high = np.nanmin(self.points, axis=0), np.nanmax(self.points, axis=0)
         border = np.where(high > low, 0.08 * (high - low), 1.0)
-        mesh = list(np.meshgrid(*np.linspace(low - border, high + border, _RESOLUTION).T))
+        # Some kernels refuse negative values.
+        start = np.where(low >= 0, (low - border).clip(min=0), low - border)
+        mesh = list(np.meshgrid(*np.linspace(start, high + border, _RESOLUTION).T))
         drawn = {j: values.ravel() for j, values in zip(self.columns, mesh, strict=True)}
         columns = [
             drawn[j] if j in drawn else np.full(mesh[0].size, _typical(self.column(j)))

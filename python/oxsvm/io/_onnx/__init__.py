@@ -19,7 +19,7 @@ _OPSET = 17
 def convert(model: Any, X: Any) -> ModelProto:
     nested = Nested.of(model)
     for step in nested.steps:
-        precision.check_scalers(step)
+        precision.check_offsets(step)
     is_svm = type(nested.last).__module__.startswith(("oxsvm", "sklearn.svm"))
     if nested.steps and not (is_svm or hasattr(nested.last, "_output_dtype")):
         return _by_skl2onnx([*nested.steps, nested.last], X)
@@ -34,6 +34,8 @@ def convert(model: Any, X: Any) -> ModelProto:
     graph = Graph("svm_")
     found = results(graph, svm, scores(graph, svm, graph("Cast", features, to=DOUBLE)))
     precision.check(svm)
+    if taken := found.keys() & {given.name for given in whole.graph.input}:
+        raise ValueError(f"The column {taken.pop()!r} has the name of an ONNX output. Rename it.")
     for name, (value, width, kind) in found.items():
         value = graph("Cast", value, to=kind) if kind == FLOAT else value
         graph.nodes.append(helper.make_node("Identity", [value], [name]))
@@ -42,6 +44,8 @@ def convert(model: Any, X: Any) -> ModelProto:
     whole.graph.node.extend(graph.nodes)
     whole.graph.initializer.extend(graph.constants)
     whole.producer_name, whole.producer_version = "oxsvm", _native.__version__
+    if nested.steps and X is not None:
+        precision.check_graph(whole, nested, X)
     return whole
 
 

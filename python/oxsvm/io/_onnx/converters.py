@@ -61,8 +61,8 @@ def _parse_search(scope: Any, model: Any, inputs: Any, custom_parsers: Any = Non
     return inputs
 
 
-def _outputs(graph: Graph, model: Any, X: str, *, raw: bool) -> list[Result]:
-    X = graph("Cast", X, to=DOUBLE)
+def _outputs(graph: Graph, operator: Any, X: str, *, raw: bool) -> list[Result]:
+    model, X = operator.raw_operator, graph("Cast", X, to=DOUBLE)
     if isinstance(model, Landmarks):
         values = kernel(graph, model.kernel_, X, model.components_)
         return [Result(graph("MatMul", values, model.normalization_.T), len(model.normalization_))]
@@ -76,9 +76,9 @@ def _outputs(graph: Graph, model: Any, X: str, *, raw: bool) -> list[Result]:
     if second.width is None:
         column = graph("Unsqueeze", second.value, [1])
         negative = graph("Neg", column)
-        # Unless it is asked for raw scores, skl2onnx gives each kind of SVM its own layout.
+        # As a graph's own output, skl2onnx gives each kind of SVM's scores their own layout.
         usual = [column, negative] if isinstance(model, KernelSVM) else [column]
-        columns = [negative, column] if raw else usual
+        columns = [negative, column] if raw or not operator.outputs[1].is_leaf else usual
         second = Result(graph("Concat", *columns, axis=1), len(columns))
     if label.kind != TensorProto.STRING:
         if model.classes_.dtype.kind == "f" and (model.classes_ % 1).any():
@@ -95,7 +95,7 @@ def _shapes(operator: Any) -> None:
         INT64: data_types.Int64TensorType,
         TensorProto.STRING: data_types.StringTensorType,
     }
-    found = _outputs(Graph(""), operator.raw_operator, "X", raw=False)
+    found = _outputs(Graph(""), operator, "X", raw=False)
     for variable, (_, width, kind) in zip(operator.outputs, found, strict=True):
         shape = [given.get_first_dimension(), width][: 2 if width else 1]
         variable.set_type(kinds.get(kind, type(data_types.guess_tensor_type(given.type)))(shape))
@@ -106,7 +106,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
         raise ValueError(f"oxsvm's models need a target_opset of at least {_OLDEST_OPSET}.")
     model, graph = operator.raw_operator, Graph(scope.get_unique_variable_name("oxsvm") + "_")
     raw = is_classifier(model) and container.get_options(model, {"raw_scores": False})["raw_scores"]
-    found = _outputs(graph, model, operator.inputs[0].full_name, raw=raw)
+    found = _outputs(graph, operator, operator.inputs[0].full_name, raw=raw)
     is_double = isinstance(operator.inputs[0].type, data_types.DoubleTensorType)
     if not (is_double or isinstance(model, Landmarks)):
         precision.check(model)

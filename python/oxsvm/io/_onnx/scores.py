@@ -88,7 +88,10 @@ def kernel(graph: Graph, given: Any, X: str, vectors: Any) -> str:
         parts = (kernel(graph, part, X, vectors) for part in (given.k1, given.k2))
         return graph("Add" if isinstance(given, Sum) else "Mul", *parts)
     if given._standard in (None, "precomputed"):
-        raise ValueError(f"ONNX cannot hold the kernel {given!r}.")
+        raise ValueError(
+            f"ONNX cannot hold the kernel {given!r}. It takes linear, poly, rbf and sigmoid on all "
+            "columns, and their sums, products and powers."
+        )
     values = {name: float(value) for name, value in given.values().items()}
     gamma = values.get("gamma", 1.0)
     if given.name == "rbf":
