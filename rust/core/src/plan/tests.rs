@@ -25,7 +25,10 @@ fn cheap_values_are_recomputed() {
 
 #[test]
 fn a_medium_problem_on_narrow_rows_computes_rows_on_demand() {
-    assert_eq!(plan(&shape(2000, 1.2)).method, Method::RowsOnDemand);
+    assert_eq!(plan(&shape(1500, 1.2)).method, Method::RowsOnDemand);
+    // More rows repay that only if they are solved again.
+    assert_eq!(plan(&shape(2000, 1.2)).method, Method::Decomposition);
+    assert_eq!(plan(&Shape { repeats: 5, ..shape(2000, 1.2) }).method, Method::RowsOnDemand);
     assert_eq!(plan(&shape(MEDIUM + 1, 0.8)).method, Method::Decomposition);
 }
 
@@ -45,21 +48,22 @@ fn a_matrix_that_does_not_fit_needs_no_pilot_solve() {
 
 #[test]
 fn a_large_matrix_is_taken_only_for_a_clear_gain() {
-    let store = |cost, share| {
-        let pairs =
-            Shape { solves_per_sample: 25, support_share: Some(share), ..shape(15_000, cost) };
+    let store = |cost, share, solves_per_sample| {
+        let pairs = Shape { solves_per_sample, support_share: Some(share), ..shape(15_000, cost) };
         Plan::new(&Shape { tile: Tile::Plugin, ..pairs }, 8e9, 4, &Forced::default()).store
     };
     let large = Shape { largest_problem: 2000, values: 4e8, ..shape(15_000, 25.0) };
     let plan = Plan::new(&Shape { support_share: Some(0.9), ..large }, 8e9, 4, &Forced::default());
     assert_eq!(plan.store, Store::Matrix(Precision::Single));
-    assert_eq!(store(50.0, 1.0), Store::Matrix(Precision::Single));
-    assert_eq!((store(1.7, 1.0), store(50.0, 0.2)), (Store::Recomputed, Store::RowCache));
+    assert_eq!(store(50.0, 1.0, 9), Store::Matrix(Precision::Single));
+    assert_eq!((store(1.7, 1.0, 25), store(50.0, 0.2, 9)), (Store::Recomputed, Store::RowCache));
+    assert_eq!(store(50.0, 0.2, 25), Store::Matrix(Precision::Single));
 }
 
 #[test]
 fn a_search_stores_values_that_one_fit_would_recompute() {
-    let search = Shape { problems: 5, path: 6, solves_per_sample: 30, ..shape(5000, 3.0) };
+    let search =
+        Shape { problems: 5, path: 6, solves_per_sample: 30, repeats: 30, ..shape(5000, 3.0) };
     assert_eq!(plan(&shape(5000, 3.0)).store, Store::Recomputed);
     assert_eq!(plan(&search).store, Store::Matrix(Precision::Single));
     assert_eq!(plan(&search).store(Precision::Double), Store::Recomputed);
