@@ -96,4 +96,5 @@ def constants(labels: Indicator, weights: Floats) -> Floats:
     totals = np.r_[0, np.cumsum(weights[labels.rows] > 0)]
     ones = np.diff(totals[labels.starts])
     has_zeros, has_ones = (np.c_[np.count_nonzero(weights) - ones, ones] * labels.factors > 0).T
-    return np.where(has_ones, 1.0 - has_zeros, -1.0)
+    signs: Floats = np.where(has_ones, 1.0 - has_zeros, -1.0)
+    return signs
