@@ -1,21 +1,23 @@
-"""Draw the README's chart from the last run of `run.py`."""
+"""Draw the README's chart from the last run of `run.py` on random jobs: `chart.py SEED`."""
 
 import json
+import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-from jobs import GROUPS
-from run import RESULTS, compare
+from jobs import JOBS
+from random_jobs import draw
+from run import OURS, RANDOM_JOBS, RESULTS, counted
 
-names = [*GROUPS["kernel"], *GROUPS["linear"]]
-ratios = [compare(json.loads((RESULTS / f"{name}.json").read_text()), "fit")[1] for name in names]
-_, ax = plt.subplots(figsize=(10, 3.4), layout="constrained")
-for group, colour in (("kernel", "C0"), ("linear", "C1")):
-    own = sorted((r, n) for r, n in zip(ratios, names, strict=True) if n in GROUPS[group])
-    bars = ax.bar([n for _, n in own], [r - 1 for r, _ in own], bottom=1, color=colour, label=group)
-    ax.bar_label(bars, [f"{r:.0f}" for r, _ in own], fontsize=8)
-ax.set(yscale="log", ylim=(1, 500), ylabel="times the fastest peer's speed", title="Fit")
-ax.set_yticks([1, 10, 100], ["1", "10", "100"])
-plt.setp(ax.get_xticklabels(), rotation=45, ha="right")
-ax.legend(loc="upper left")
+_, axes = plt.subplots(1, 3, figsize=(10, 3), sharey=True, layout="constrained")
+panels = ("kernel", "fit"), ("kernel", "predict"), ("linear", "fit")
+for ax, (family, what) in zip(axes, panels, strict=True):
+    names = [f"{family}-{sys.argv[1]}-{number}" for number in range(RANDOM_JOBS)]
+    JOBS.update({name: draw(name) for name in names})
+    results = {name: json.loads((RESULTS / f"{name}.json").read_text()) for name in names}
+    ratios = sorted(filter(None, (counted(name, results[name], what, OURS[-1]) for name in names)))
+    ax.bar(range(len(ratios)), [ratio - 1 for ratio in ratios], bottom=1)
+    ax.set(yscale="log", title=f"{family.title()} {what}", xticks=[], xlabel="jobs, by our lead")
+axes[0].set_ylabel("times the fastest peer's speed")
+axes[0].set_yticks([1, 2, 5, 10, 100], ["1", "2", "5", "10", "100"])
 plt.savefig(Path(__file__).parent.parent / "docs" / "speed.png", dpi=90)

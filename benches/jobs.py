@@ -41,7 +41,9 @@ class Job:
 
 
 def kernel(load: Loader, rows: int, estimator: str = "SVC", /, **params: Any) -> Job:
-    return Job(load, rows, estimator, params)
+    # On more rows than this, scikit-learn takes many times as long as intelex.
+    peers = ("intelex32", "intelex", "sklearn")[: 3 if rows <= 16_000 else 2]
+    return Job(load, rows, estimator, params, peers)
 
 
 def linear(load: Loader, rows: int, estimator: str = "LinearSVC", /, **params: Any) -> Job:
