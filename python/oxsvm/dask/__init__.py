@@ -112,7 +112,8 @@ def _apply(model: Any, method: str, block: Any, most: int | None = None) -> Any:
 
 def _check(estimator: Any) -> BaseKernel:
     if not isinstance(estimator, (SVC, SVR)):
-        raise ValueError(f"oxsvm.dask.fit takes an SVC or an SVR, not {type(estimator).__name__}.")
+        owner, name = type(estimator).__module__.partition(".")[0], type(estimator).__name__
+        raise ValueError(f"oxsvm.dask.fit takes an SVC or an SVR of oxsvm's, not {owner}'s {name}.")
     estimator._check_parameters()
     if np.ndim(getattr(estimator, "quantile", 0)):
         raise ValueError("oxsvm.dask.fit takes one quantile at a time.")

@@ -28,7 +28,7 @@ impl<'a> Samples<'a> {
     }
 }
 
-/// Strings laid end to end, each symbol a code point or a byte.
+/// Strings laid end to end, each symbol a code point, a byte or a token's number.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Strings<'a> {

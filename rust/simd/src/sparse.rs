@@ -1,4 +1,4 @@
-//! The tile for sparse vectors: rows against a panel of columns that is [scattered](crate::scattered).
+//! The tile for sparse vectors: rows against a panel of columns that is [scattered](crate::scatter).
 
 use std::ops::Range;
 

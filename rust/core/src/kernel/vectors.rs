@@ -109,7 +109,7 @@ impl<'a> Vectors<'a> {
         shift * self.formula.slope(half_square) / self.formula.error_bound(half_square)
     }
 
-    /// Its spacing, if these samples have been packed as columns and are quantised.
+    /// The rows in steps, if they have been packed as columns and are quantised.
     pub(super) fn known_quantised<T: Real>(&self) -> Option<&Quantised> {
         self.quantised.get()?.as_ref().or(self.nearly_quantised.get().filter(|_| T::SINGLE))
     }

@@ -54,12 +54,12 @@ pub fn solve(
         let [mut best, other] = [used.unwrap_or(largest), largest].map(feasible);
         let objectives = [&best, &other, &free.weights].map(|w| objective(&design, &loss, w, run));
         let values = run.in_time(objectives.into_iter().collect::<Result<Vec<f64>>>())?;
-        let Some(&[mut upper, newton_epochs, relaxed]) = values.as_deref() else {
+        let Some(&[mut upper, alternative, relaxed]) = values.as_deref() else {
             (point.weights, point.report.stop) = (best, Stop::OutOfTime);
             return Ok(());
         };
-        if newton_epochs < upper {
-            (best, upper) = (other, newton_epochs);
+        if alternative < upper {
+            (best, upper) = (other, alternative);
         }
         // At any feasible point the origin's loss is this constant.
         let constant = cost * target * target;

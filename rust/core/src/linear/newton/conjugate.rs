@@ -40,7 +40,7 @@ impl System<'_> {
         Ok(())
     }
 
-    /// Adds the Hessian terms' Hessian times `vector`.
+    /// Adds these terms' part of the Hessian times `vector`.
     fn add_product(&self, terms: &[HessianTerm], vector: &[f64], sums: &mut [f64]) {
         let (width, bias) = (self.design.width(), self.design.bias());
         let (mut buffer, softness) = (RowBuffer::default(), 1.0 / self.inverse_curvature);

@@ -16,7 +16,7 @@ const ROWS_PER_WEIGHT: usize = 4;
 /// penalty's curvature of 1.
 const LARGEST_SINGLE_TRACE: f64 = 1e6;
 
-/// The system (penalty + Hessian terms / stiffness) direction = gradient. While it is solved, vectors are by
+/// The Newton system, of the penalty's Hessian and the loss's. While it is solved, vectors are by
 /// output and then by column.
 pub struct System<'a> {
     pub method: Direction,
@@ -31,12 +31,12 @@ pub fn by_row(terms: &[HessianTerm]) -> impl Iterator<Item = &[HessianTerm]> {
     terms.chunk_by(|a, b| a.row == b.row)
 }
 
-/// The Hessian terms' Hessian. With one output it is kept up to date by adding only what changed.
+/// The loss's Hessian. With one output it is kept up to date by adding only what changed.
 #[derive(Default)]
 pub struct Hessian {
     sums: Vec<f64>,
     terms: Vec<HessianTerm>,
-    /// The most Hessian terms that `sums` has held since it was last made afresh.
+    /// The most terms that `sums` has held since it was last made afresh.
     peak: usize,
 }
 

@@ -303,7 +303,7 @@ impl Newton<'_> {
         Ok(total)
     }
 
-    /// `typical` is a curvature for a free intercept that no row Hessian terms.
+    /// `typical` is a curvature for a free intercept, if no row gives it any.
     fn direction(
         &self,
         hessian: &mut Hessian,

@@ -1,4 +1,4 @@
-//! The Newton direction from a system with one unknown a Hessian term, for when Hessian terms are fewer than
+//! The Newton direction from a system with one unknown a Hessian term, if those are fewer than
 //! weights.
 //!
 //! The Hessian is P + AᵀS⁻¹A, where P is the penalty and a row of A is one Hessian term. By Woodbury's
