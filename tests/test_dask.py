@@ -151,8 +151,8 @@ def test_searches_spread_through_joblib(client, search):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (NuSVC(), "not NuSVC"),
-        (LinearSVC(), "not LinearSVC"),
+        (NuSVC(), "not oxsvm's NuSVC"),
+        (LinearSVC(), "not oxsvm's LinearSVC"),
         (SVC(probability=True), "probability"),
         (SVC(kernel="chi2"), "numeric gamma"),
     ],
