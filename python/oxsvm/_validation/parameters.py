@@ -40,6 +40,10 @@ def integer(description: str, test: Callable[[int], bool]) -> Rule:
     )
 
 
+def score_among(count: int) -> Rule:
+    return integer(f"the number of one of the {count} scores", lambda n: 0 <= n < count)
+
+
 def one_of(*options: str) -> Rule:
     description = " or ".join(map(repr, options))
     return Rule(lambda value: isinstance(value, str) and value in options, description)
@@ -64,6 +68,7 @@ POSITIVE = real("a finite number above 0", lambda x: 0 < x < math.inf)
 POSITIVE_OR_INFINITE = real("a number above 0", lambda x: x > 0)
 NON_NEGATIVE = real("a finite number of at least 0", lambda x: 0 <= x < math.inf)
 COUNT = integer("an integer of at least 0", lambda n: n >= 0)
+POSITIVE_COUNT = integer("a positive integer", lambda n: n > 0)
 DEGREE = integer("an integer of at least 0", lambda n: 0 <= n < 2**32)
 GAMMA = NON_NEGATIVE | one_of("scale", "auto")
 

@@ -14,7 +14,7 @@ from .._estimators.nested import Nested
 from .._kernels.gram import Gram
 from .._kernels.objects import Scaled, Sum
 from .._validation import samples as _samples
-from .._validation.parameters import NONE, integer
+from .._validation.parameters import NONE, POSITIVE_COUNT, score_among
 
 # Each kernel's parameter for the length of its windows.
 _WINDOWS = {"spectrum": "k", "mismatch": "k", "gapped_kmer": "length"}
@@ -144,11 +144,10 @@ def kmers(model: Any, top: int | None = 20, *, score: int | None = None) -> list
     score : int, optional
         Which pair or output, if the model has several.
     """
-    (NONE | integer("a positive integer", lambda n: n > 0)).check(top, "top", "kmers")
+    (NONE | POSITIVE_COUNT).check(top, "top", "kmers")
     nested, parts = _parts(model, "kmers")
     if (count := len(nested.last.intercept_)) > 1 or score is not None:
-        rule = integer(f"the number of one of the {count} scores", lambda n: 0 <= n < count)
-        rule.check(score, "score", "kmers")
+        score_among(count).check(score, "score", "kmers")
     best: list[tuple[Any, float]] = []
     for length in sorted({part.length for part in parts}):
         same = [part for part in parts if part.length == length]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from scipy.stats import rankdata
 
 from .._boundary.types import Floats
-from .._validation.parameters import integer
+from .._validation.parameters import POSITIVE_COUNT, score_among
 from ._view import literal
 
 _UP, _DOWN = "C3", "C0"
@@ -34,7 +34,7 @@ def shapley(
     -------
     The Axes.
     """
-    integer("a positive integer", lambda n: n > 0).check(top, "top", "plot.shapley")
+    POSITIVE_COUNT.check(top, "top", "plot.shapley")
     values = _one_score(explanation.values, 2, score, "plot.shapley")
     order = np.argsort(-abs(values).mean(axis=0), kind="stable")[:top][::-1]
     names = [literal(explanation.feature_names[j]) for j in order]
@@ -107,7 +107,5 @@ def positions(
 def _one_score(values: Floats, axes: int, score: int | None, caller: str) -> Floats:
     if values.ndim == axes:
         return values
-    count = values.shape[-1]
-    rule = integer(f"the number of one of the {count} scores", lambda n: 0 <= n < count)
-    rule.check(score, "score", caller)
+    score_among(values.shape[-1]).check(score, "score", caller)
     return values[..., score]
