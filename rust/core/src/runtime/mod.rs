@@ -4,15 +4,16 @@
 //! outlives a call, so a forked child inherits no pool whose threads are gone.
 
 mod parallel;
+mod pool;
 mod trace;
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use oxsvm_plugin::interruptible;
-use oxsvm_simd::headroom::{self, Headroom};
+use oxsvm_simd::headroom;
 pub(crate) use parallel::{alongside, each, for_each, map, task_rows, threads};
 use parallel::{counted, in_pool};
 pub(crate) use trace::Phase;
@@ -24,8 +25,6 @@ use crate::{Error, Result, plan};
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 /// Seconds past the time limit in which a solver may finish its step and measure its gap.
 const GRACE: f64 = 0.25;
-/// More than the stack of a thread, and than its scratch space.
-const THREAD_BYTES: usize = 4 << 20;
 
 /// Why a solver stopped, from best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -133,32 +132,12 @@ impl<'a> Run<'a> {
         if threads < 2 || in_pool() {
             return work();
         }
-        let supervise = |pool: &rayon::ThreadPool| {
-            pool.in_place_scope(|scope| {
-                let (sender, receiver) = mpsc::channel();
-                scope.spawn(move |_| drop(sender.send(counted(1, work))));
-                loop {
-                    match receiver.recv_timeout(WATCH_INTERVAL) {
-                        Ok(result) => return result,
-                        Err(mpsc::RecvTimeoutError::Timeout) => self.watch(),
-                        // The work panicked, and the scope is about to pass that on.
-                        Err(mpsc::RecvTimeoutError::Disconnected) => {
-                            return Err(Error::Interrupted);
-                        }
-                    }
-                }
-            })
-        };
-        let _headroom = Headroom::claim(threads * THREAD_BYTES);
-        // The C library aborts if it cannot allocate a new thread's variables.
-        headroom::require_free(threads * THREAD_BYTES);
-        let serve = |thread: rayon::ThreadBuilder| {
+        let wrap = |serve: &mut dyn FnMut()| {
             parallel::TRACE
                 .with(|own| self.trace.iter().for_each(|trace| drop(own.set(trace.clone()))));
-            interruptible(&|| self.must_stop(), || thread.run());
+            interruptible(&|| self.must_stop(), serve);
         };
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
-        pool.build_scoped(serve, supervise).unwrap_or_else(|_| headroom::out_of_memory())
+        pool::run(threads, wrap, (WATCH_INTERVAL, || self.watch()), || counted(1, work))
     }
 
     /// Calls the watcher now, unless the run is cancelled. Its error cancels the run.
