@@ -139,3 +139,22 @@ def test_the_best_parameters_reach_a_kernel_that_was_given_by_name():
     search = SVCCV(kernel="spectrum", Cs=[1], kernel_grid={"k": [1, 5]}).fit(STRINGS, y)
     model = SVC(kernel="spectrum").set_params(**search.best_params_).fit(STRINGS, y)
     assert model.kernel_ == search.best_estimator_.kernel_
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        Kernel("gapped_kmer", length=11, k=7, max_mismatch=3, reverse_complement=True),
+        Kernel("gapped_kmer", length=11, k=7, max_mismatch=3, kernel_type=2),
+        Kernel("mismatch", k=12, m=1),
+    ],
+    ids=repr,
+)
+def test_a_block_of_dna_has_the_bits_of_its_rows_alone(kernel):
+    """A block is searched for near windows, and a row is compared with every window."""
+    rng = np.random.default_rng(0)
+    letters = rng.choice(list("ACGTN"), (150, 120), p=[0.3, 0.2, 0.2, 0.299, 0.001])
+    letters[::2, 20:40] = letters[0, 20:40]
+    X = ["".join(row[: rng.integers(5, 400)]) for row in letters]
+    assert 5 < sum("N" in string for string in X) < 50
+    assert_array_equal(kernel(X, X), np.vstack([kernel([string], X) for string in X]))

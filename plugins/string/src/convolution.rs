@@ -4,12 +4,15 @@
 //! deviations from it, so it takes two passes for each position.
 
 use oxsvm_plugin::checkpoint;
-use oxsvm_simd::vectorized;
+use oxsvm_simd::{spans, vectorized};
+use rayon::prelude::*;
 
 /// The last positions, up to this many entries, are done as one small matrix product.
 const LARGEST_LEAF: usize = 25;
 /// Entries of each part that go through all the steps of a pass, in registers.
 const PIECE: usize = 16;
+/// Parts with more entries than this are worth sharing among threads, so many at a time.
+const SHARED: usize = 1 << 14;
 
 /// For each count j, the coefficients of the first `terms` powers of z in
 /// (1 − z)^j (1 + (symbols − 1) z)^(window − j): the Krawtchouk polynomials.
@@ -32,7 +35,8 @@ pub fn eigenvalues(weights: &[f64], window: usize, symbols: usize) -> Vec<f64> {
     krawtchouk(window, symbols, weights.len()).map(combine).collect()
 }
 
-pub fn convolve(table: &mut [f64], weights: &[f64], window: usize, symbols: usize) {
+/// If it `shares`, it uses the threads of the pool that the caller is in. No bit depends on that.
+pub fn convolve(table: &mut [f64], weights: &[f64], window: usize, symbols: usize, shares: bool) {
     let eigenvalues = eigenvalues(weights, window, symbols);
     let depth =
         (0..=window as u32).take_while(|&depth| symbols.pow(depth) <= LARGEST_LEAF).count() - 1;
@@ -46,7 +50,35 @@ pub fn convolve(table: &mut [f64], weights: &[f64], window: usize, symbols: usiz
         }
         matrix
     };
-    recurse(table, symbols, &Vec::from_iter((0..=window - depth).map(leaf)));
+    let leaves = Vec::from_iter((0..=window - depth).map(leaf));
+    match shares && rayon::current_thread_index().is_some() {
+        true => recurse_shared(table, symbols, &leaves),
+        false => recurse(table, symbols, &leaves),
+    }
+}
+
+/// [`recurse`], with the large parts shared among threads.
+fn recurse_shared(table: &mut [f64], symbols: usize, leaves: &[Vec<f64>]) {
+    let len = table.len() / symbols;
+    if len <= SHARED {
+        return recurse(table, symbols, leaves);
+    }
+    pass_shared::<true>(table, symbols);
+    let parts = table.par_chunks_mut(len).enumerate();
+    parts.for_each(|(i, part)| recurse_shared(part, symbols, &leaves[i.min(1)..]));
+    pass_shared::<false>(table, symbols);
+    checkpoint();
+}
+
+fn pass_shared<const SPLITS: bool>(table: &mut [f64], symbols: usize) {
+    let len = table.len() / symbols;
+    let mut tasks = Vec::from_iter(spans(len, SHARED).map(|_| Vec::new()));
+    for part in table.chunks_mut(len) {
+        tasks.iter_mut().zip(part.chunks_mut(SHARED)).for_each(|(task, own)| task.push(own));
+    }
+    tasks.par_iter_mut().for_each(|parts| {
+        pass::<SPLITS, [&mut [f64]]>(parts, symbols, |parts, i| &mut *parts[i]);
+    });
 }
 
 /// Splits on the first position, convolves each part over the others, and joins them again.
@@ -60,53 +92,63 @@ fn recurse(table: &mut [f64], symbols: usize, leaves: &[Vec<f64>]) {
     }
     // The first symbol's deviation follows from the others, so its part holds the mean.
     let len = table.len() / symbols;
-    pass::<true>(table, symbols);
+    pass::<true, [f64]>(table, symbols, |table, i| &mut table[i * len..][..len]);
     let (mean, rest) = table.split_at_mut(len);
     rest.chunks_mut(len).for_each(|part| recurse(part, symbols, &leaves[1..]));
     recurse(mean, symbols, leaves);
-    pass::<false>(table, symbols);
-    if len > 1 << 14 {
+    pass::<false, [f64]>(table, symbols, |table, i| &mut table[i * len..][..len]);
+    if len > SHARED {
         checkpoint();
     }
 }
 
 /// Turns the parts into their mean and their deviations from it if it `SPLITS`, or else back.
-fn pass<const SPLITS: bool>(table: &mut [f64], symbols: usize) {
-    let len = table.len() / symbols;
+/// `part` finds each of the `symbols` parts in `table`.
+fn pass<const SPLITS: bool, P: ?Sized>(
+    table: &mut P,
+    symbols: usize,
+    part: impl Fn(&mut P, usize) -> &mut [f64],
+) {
+    let len = part(table, 0).len();
     vectorized!(|_| {
         for start in (0..len / PIECE).map(|piece| piece * PIECE) {
-            step::<SPLITS, PIECE>(&mut table[start..], symbols, len);
+            step::<SPLITS, PIECE, P>(table, symbols, &part, start);
         }
         for start in len / PIECE * PIECE..len {
-            step::<SPLITS, 1>(&mut table[start..], symbols, len);
+            step::<SPLITS, 1, P>(table, symbols, &part, start);
         }
     });
 }
 
-/// [`pass`] on the first `N` entries of parts that are `len` apart.
+/// [`pass`] on `N` entries of each part.
 #[inline(always)]
-fn step<const SPLITS: bool, const N: usize>(table: &mut [f64], symbols: usize, len: usize) {
+fn step<const SPLITS: bool, const N: usize, P: ?Sized>(
+    table: &mut P,
+    symbols: usize,
+    part: &impl Fn(&mut P, usize) -> &mut [f64],
+    start: usize,
+) {
     let (mut mean, mut first, count) = ([0.0; N], [0.0; N], symbols as f64);
-    mean.copy_from_slice(&table[..N]);
+    mean.copy_from_slice(&part(table, 0)[start..][..N]);
     if SPLITS {
-        for part in 1..symbols {
-            add(&mut mean, 1.0, &table[part * len..][..N]);
+        for index in 1..symbols {
+            add(&mut mean, 1.0, &part(table, index)[start..][..N]);
         }
         add(&mut first, count.recip(), &mean);
         mean = first;
     } else {
         add(&mut first, count, &mean);
     }
-    for part in 1..symbols {
-        let mut values = [0.0; N];
-        values.copy_from_slice(&table[part * len..][..N]);
+    for index in 1..symbols {
+        let (mut values, own) = ([0.0; N], &mut part(table, index)[start..][..N]);
+        values.copy_from_slice(own);
         add(&mut values, if SPLITS { -1.0 } else { 1.0 }, &mean);
         if !SPLITS {
             add(&mut first, -1.0, &values);
         }
-        table[part * len..][..N].copy_from_slice(&values);
+        own.copy_from_slice(&values);
     }
-    table[..N].copy_from_slice(&first);
+    part(table, 0)[start..][..N].copy_from_slice(&first);
 }
 
 /// `side` is at most `N`, and sums stay in registers if it is known to equal that.

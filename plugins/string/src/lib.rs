@@ -8,6 +8,7 @@ mod convolution;
 mod hamming;
 mod neighbourhood;
 mod pairwise;
+mod seeds;
 mod spectrum;
 mod subsequence;
 mod weighted_degree;

@@ -5,6 +5,7 @@
 //! to each entry near it. A row's window that has some is looked up in a smaller table over its
 //! other positions, which is made when it is first wanted.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -79,17 +80,22 @@ impl Digits {
 
     pub fn windows(&self, string: &[u32]) -> impl Iterator<Item = Window> {
         let (entries, mut window) = (self.power(self.window), Window { number: 0, unknown: 0 });
-        let digit = |symbol: u32| {
-            if self.has(symbol) { usize::from(self.digits[symbol as usize]) } else { 0 }
+        let (size, first_place, all) = (self.size, entries / self.size, (1 << self.window) - 1);
+        let digit = |symbol: u32| match self.digits.get(symbol as usize) {
+            Some(&digit) if digit != ABSENT => (usize::from(digit), 0),
+            _ => (0, 1),
         };
-        let all = string.iter().enumerate().map(move |(i, &symbol)| {
-            let leaving = i.checked_sub(self.window).map_or(0, |first| digit(string[first]));
-            window.number = window.number * self.size + digit(symbol) - leaving * entries;
-            window.unknown =
-                (window.unknown << 1 | u32::from(!self.has(symbol))) & ((1 << self.window) - 1);
-            window
-        });
-        all.skip(self.window - 1)
+        let push = move |window: Window, symbol: u32| Window {
+            number: window.number * size + digit(symbol).0,
+            unknown: (window.unknown << 1 | digit(symbol).1) & all,
+        };
+        let (head, lasts) = string.split_at(string.len().min(self.window - 1));
+        window = head.iter().copied().fold(window, push);
+        lasts.iter().zip(string).map(move |(&last, &first)| {
+            let whole = push(window, last);
+            window = Window { number: whole.number - digit(first).0 * first_place, ..whole };
+            whole
+        })
     }
 
     /// Visits the windows, each some time after its entry of `table` was asked for.
@@ -141,6 +147,20 @@ pub struct WindowTable {
     partial: Mutex<HashMap<u32, Table>>,
 }
 
+thread_local! {
+    /// A fit makes a table in each round, and fresh memory takes a third as long as the rest of that.
+    static SPARE: Cell<Aligned<f64>> = Cell::default();
+}
+
+impl Drop for WindowTable {
+    fn drop(&mut self) {
+        // A pool's threads end with the call.
+        if rayon::current_thread_index().is_some() {
+            SPARE.set(std::mem::take(&mut self.whole));
+        }
+    }
+}
+
 impl WindowTable {
     pub fn new(digits: Digits, weight: Weight, reach: usize, terms: Vec<(Vec<u32>, f64)>) -> Self {
         let mut table = Self {
@@ -164,7 +184,11 @@ impl WindowTable {
             let distances = 0..(self.reach - own).saturating_sub(outside).min(window - outside + 1);
             Vec::from_iter(distances.map(|d| (self.weight)([d, own - within, outside, within])))
         };
-        let mut table = Aligned::zeroed(digits.power(window));
+        let mut table = SPARE.take();
+        match table.len() == digits.power(window) {
+            true => table.fill(0.0),
+            false => table = Aligned::zeroed(digits.power(window)),
+        }
         let (mut masked, entries) = (Vec::new(), &mut table[..]);
         for (string, factor) in &self.terms {
             digits.for_each(string, &mut *entries, |entries, whole| match whole.unknown {
@@ -177,7 +201,8 @@ impl WindowTable {
             });
             checkpoint();
         }
-        convolve(entries, &weights(0, 0), window, digits.size);
+        // Other threads may be waiting for a partial table, so it must not wait for them.
+        convolve(entries, &weights(0, 0), window, digits.size, pattern == 0);
         for (whole, factor) in masked {
             let counts = [whole.unknown & !pattern, whole.unknown & pattern]
                 .map(|bits| bits.count_ones() as usize);

@@ -1,5 +1,6 @@
 //! The mismatch and gapped k-mer kernels, which differ only in how they weigh Hamming distances.
 
+use std::iter::repeat;
 use std::marker::PhantomData;
 
 use oxsvm_plugin::{Kind, Param, Params};
@@ -9,9 +10,10 @@ use oxsvm_simd::headroom::Headroom;
 use crate::NORMALIZE;
 use crate::alphabet::{ALPHABET, Alphabet, complement, is_unknown};
 use crate::convolution::eigenvalues;
-use crate::hamming::{Hamming, LONGEST_WINDOW, Rows};
+use crate::hamming::{Hamming, LONGEST_WINDOW, Rows, choose};
 use crate::neighbourhood::Neighbourhood;
 use crate::pairwise::{Collapsed, Pairwise, longest};
+use crate::seeds::Seeds;
 use crate::window_table::{Digits, Weight, WindowTable, total};
 
 /// Cycles to add one window's weight from a table.
@@ -22,6 +24,8 @@ const FAR_LOOKUP_CYCLES: f64 = 20.0;
 const MOST_NEIGHBOURS: f64 = 5e4;
 /// The estimated kernels' weights are exact up to this window.
 const LONGEST_ESTIMATED: usize = 20;
+/// The rows and columns that are usually compared at once.
+const USUAL_BLOCK: [f64; 2] = [256.0, 64.0];
 /// The scratch space of a comparison: a panel's other strands, and a few vectors.
 const BYTES_PER_POSITION: usize = 1536;
 
@@ -36,6 +40,7 @@ pub trait Weighting: Sized + Send + Sync + 'static {
 
 pub struct Windows<W> {
     hamming: Hamming,
+    seeds: Option<Seeds>,
     psd: bool,
     both_strands: bool,
     alphabet: Alphabet,
@@ -48,7 +53,9 @@ pub struct Windows<W> {
 impl<W> Windows<W> {
     fn new(params: &Params, hamming: Hamming, psd: bool, both_strands: bool) -> Self {
         let alphabet = Alphabet::new(params, both_strands);
+        let seeds = Seeds::new(hamming.window, hamming.weights.len() - 1);
         Self {
+            seeds: seeds.filter(|_| alphabet == Alphabet::Dna),
             hamming,
             psd,
             both_strands,
@@ -117,8 +124,7 @@ impl<W> Windows<W> {
             return false;
         };
         let symbols = rows.iter().map(|row| row.len()).sum::<usize>() as f64;
-        let direct =
-            self.hamming.cost(1.0) * symbols * flat().map(<[u32]>::len).sum::<usize>() as f64;
+        let direct = self.block_cost(symbols, flat().map(<[u32]>::len).sum::<usize>() as f64);
         let cycles = (alphabet.table_cost() + LOOKUP_CYCLES * symbols) * columns.len() as f64;
         if cycles > direct || !all().flatten().all(|&symbol| alphabet.has(symbol)) {
             return false;
@@ -140,10 +146,77 @@ impl<W> Windows<W> {
     }
 
     fn add(&self, rows: Rows, columns: &[&[u32]], out: &mut [f64]) {
-        self.hamming.add(rows, columns, out);
         let strands = Vec::from_iter(columns.iter().filter_map(|string| self.other_strand(string)));
-        self.hamming.add(rows, &Vec::from_iter(strands.iter().map(Vec::as_slice)), out);
+        let strands = Vec::from_iter(strands.iter().map(Vec::as_slice));
+        let Rows::Block(block) = rows else {
+            return [columns, &strands]
+                .into_iter()
+                .for_each(|own| self.hamming.add(rows, own, out));
+        };
+        let both = [columns, &strands].concat();
+        let mut values = vec![0.0; block.len() * both.len()];
+        if !self.seeds.as_ref().is_some_and(|s| self.write_by_seeds(s, block, &both, &mut values)) {
+            self.hamming.add(rows, &both, &mut values);
+        }
+        for (out, values) in out.chunks_mut(columns.len()).zip(values.chunks(both.len())) {
+            for strand in values.chunks(columns.len()) {
+                out.iter_mut().zip(strand).for_each(|(out, value)| *out += value);
+            }
+        }
     }
+
+    /// Writes the same bits as [`Hamming::add`] does over zeros, unless that would be faster.
+    fn write_by_seeds(
+        &self,
+        seeds: &Seeds,
+        rows: &[&[u32]],
+        columns: &[&[u32]],
+        out: &mut [f64],
+    ) -> bool {
+        let [(plain_rows, masked_rows), (plain_columns, masked_columns)] =
+            [rows, columns].map(|side| {
+                (0..side.len()).partition::<Vec<_>, _>(|&i| !self.alphabet.has_unknown(side[i]))
+            });
+        let (left, right) = (select(rows, &plain_rows), select(columns, &plain_columns));
+        let symbols = |side: &[&[u32]]| side.iter().map(|own| own.len() as f64).sum::<f64>();
+        let direct = self.hamming.cost(symbols(&left), symbols(&right));
+        let Some(tallies) = seeds.tally(&left, &right, direct) else { return false };
+        let (weights, width) = (&self.hamming.weights, columns.len());
+        let pairs = left.len() * right.len();
+        for (pair, (j, i)) in
+            plain_columns.iter().flat_map(|j| repeat(j).zip(&plain_rows)).enumerate()
+        {
+            let terms = (0..).zip(weights).map(|(d, w)| w * f64::from(tallies[d * pairs + pair]));
+            out[i * width + j] = terms.fold(0.0, |sum, term| sum + term);
+        }
+        // The few strings with unknown bases each meet the many others side by side.
+        let mut compare =
+            |few: &[&[u32]], many: &[&[u32]], place: &dyn Fn(usize, usize) -> usize| {
+                let mut values = vec![0.0; few.len() * many.len()];
+                self.hamming.add(
+                    Rows::Block(few),
+                    if few.is_empty() { &[] } else { many },
+                    &mut values,
+                );
+                for (k, value) in values.into_iter().enumerate() {
+                    out[place(k / many.len(), k % many.len())] = value;
+                }
+            };
+        compare(&select(rows, &masked_rows), columns, &|i, j| masked_rows[i] * width + j);
+        let place = |j: usize, i: usize| plain_rows[i] * width + masked_columns[j];
+        compare(&select(columns, &masked_columns), &left, &place);
+        true
+    }
+
+    /// Cycles for a block with so many symbols on each side, without tables.
+    fn block_cost(&self, rows: f64, columns: f64) -> f64 {
+        let direct = self.hamming.cost(rows, columns);
+        self.seeds.as_ref().map_or(direct, |seeds| direct.min(seeds.cost(rows, columns)))
+    }
+}
+
+fn select<'a>(strings: &[&'a [u32]], indices: &[usize]) -> Vec<&'a [u32]> {
+    indices.iter().map(|&index| strings[index]).collect()
 }
 
 impl<W: Weighting> Pairwise for Windows<W> {
@@ -178,7 +251,9 @@ impl<W: Weighting> Pairwise for Windows<W> {
     }
 
     fn cost(&self, length: f64) -> f64 {
-        self.hamming.cost(length) * if self.both_strands { 2.0 } else { 1.0 }
+        let [rows, columns] = USUAL_BLOCK;
+        let strands = if self.both_strands { 2.0 } else { 1.0 };
+        self.block_cost(rows * length, strands * columns * length) / (rows * columns)
     }
 
     fn is_psd(&self) -> bool {
@@ -215,11 +290,6 @@ impl<W: Weighting> Pairwise for Windows<W> {
             Collapsed { sum: Box::new(move |string| table.sum(string)), left_out }
         })
     }
-}
-
-/// Binomial coefficients.
-fn choose(n: usize, k: usize) -> f64 {
-    if k > n { 0.0 } else { (0..k).fold(1.0, |ways, i| ways * (n - i) as f64 / (i + 1) as f64) }
 }
 
 /// Leslie, Eskin, Cohen, Weston and Noble (2004).

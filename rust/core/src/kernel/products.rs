@@ -79,7 +79,7 @@ impl Gram<'_> {
         for (_, part) in self.summands() {
             match part {
                 Self::Plugin(data) if let [build @ ..f64::INFINITY, row] = data.expansion => {
-                    found.cycles += 2.0 * build + rows as f64 * row
+                    found.cycles += build + rows as f64 * row
                 }
                 _ => found.rest += part.cost(),
             }
