@@ -91,3 +91,11 @@ def test_laplacian_has_scikit_learns_default_and_takes_the_estimators_gamma():
 def test_mistakes_are_named(kernel, message):
     with pytest.raises(ValueError, match=message):
         kernel(blobs()[0])
+
+
+@pytest.mark.parametrize("ones", [[5, 5], [100, 100], [600, 600], [5, 600], [600, 5]])
+def test_fingerprints_of_any_density(ones):
+    """Few ones are counted in bytes, which 256 would overflow, and many as bits."""
+    rng = np.random.default_rng(0)
+    A, B = (1.0 * (rng.random((150, 1024)) < count / 1024) for count in ones)
+    assert_allclose(Kernel("tanimoto")(A, B), tanimoto(A, B), rtol=1e-12)

@@ -1,10 +1,14 @@
 //! A data set, stored densely or without its zeros as the reference set's values suit.
 
+use std::convert::Infallible;
+use std::ops::Range;
 use std::sync::OnceLock;
 
-use oxsvm_plugin::{Matrix, RowBuffer, Samples, checkpoint};
+use oxsvm_plugin::{Matrix, Row, RowBuffer, Samples, checkpoint};
 use oxsvm_simd::headroom::zeros;
-use oxsvm_simd::{Panels, Real, SparseRows, Step, spans, vectorized};
+use oxsvm_simd::{
+    LARGEST_SET, Panels, Real, SET_SPAN, SparseRows, Step, count_shared, spans, vectorized,
+};
 
 /// Rows with a larger share of nonzeros go to the dense tile.
 const DENSE_SHARE: f64 = 0.3;
@@ -33,6 +37,8 @@ pub struct Rows {
     dense: Option<Dense>,
     /// Words for each row in turn, or none.
     bits: Vec<u64>,
+    /// Whether the rows are sparse, of 0 and 1, and small enough to count in bytes.
+    are_sets: bool,
     /// Each row's sum of sizes and of squares, over all its columns.
     pub masses: Vec<f64>,
     pub squares: Vec<f64>,
@@ -74,22 +80,18 @@ impl Rows {
             let (mut mass, mut square, line) =
                 (0.0, 0.0, &mut dense[i * centre.len()..][..centre.len()]);
             rows.sparse.reserve(if line.is_empty() { row.values.len() } else { 0 });
-            row.for_each(|column, x| {
-                if x != 0.0 {
-                    let x = scale * x;
-                    (mass, square, is_binary) =
-                        (mass + x.abs(), square + x * x, is_binary & (x == 1.0));
-                    match kept
-                        .as_ref()
-                        .map_or(Ok(column), |kept| kept.binary_search(&(column as u32)))
-                    {
-                        Ok(column) if line.is_empty() => {
-                            rows.sparse.features.push(column as u32);
-                            rows.sparse.values.push(x);
-                        }
-                        Ok(column) => line[column] = x,
-                        Err(_) => {}
+            for_each_nonzero(row, |column, x| {
+                let x = scale * x;
+                (mass, square, is_binary) =
+                    (mass + x.abs(), square + x * x, is_binary & (x == 1.0));
+                match kept.as_ref().map_or(Ok(column), |kept| kept.binary_search(&(column as u32)))
+                {
+                    Ok(column) if line.is_empty() => {
+                        rows.sparse.features.push(column as u32);
+                        rows.sparse.values.push(x);
                     }
+                    Ok(column) => line[column] = x,
+                    Err(_) => {}
                 }
             });
             line.iter_mut().zip(&centre).for_each(|(x, centre)| *x -= centre);
@@ -99,9 +101,12 @@ impl Rows {
             checkpoint();
         }
         rows.dense = (!centre.is_empty()).then(|| Dense { double: dense, single: OnceLock::new() });
-        // A word is counted in about the time that the sparse tile takes for three entries.
-        let counts = reference
-            .map_or(3.0 * (width.div_ceil(64) as f64) < rows.entries(), |own| !own.bits.is_empty());
+        let is_small = |row| rows.sparse.get(row).0.len() <= LARGEST_SET;
+        rows.are_sets = is_binary && !rows.is_dense() && (0..matrix.rows).all(is_small);
+        // A word is counted in about the time that the sparse tile takes for three entries, and the
+        // tile for sets for twelve.
+        let entries = (width.div_ceil(64) * if rows.are_sets { 12 } else { 3 }) as f64;
+        let counts = reference.map_or(entries < rows.entries(), |own| !own.bits.is_empty());
         if is_binary && counts {
             rows.pack_bits();
         }
@@ -185,6 +190,7 @@ impl Rows {
     /// Cycles for a sum whose step takes so many vector `operations`.
     pub fn cost(&self, operations: f64) -> f64 {
         match self.bits.is_empty() {
+            true if self.are_sets => 0.04 * self.entries(),
             true => self.entries() * operations * if self.is_dense() { 0.05 } else { 0.12 },
             false => 0.4 * self.width.div_ceil(64) as f64,
         }
@@ -204,6 +210,19 @@ impl Rows {
         };
         Some(rows.iter().map(|&row| &values[row as usize * self.width..][..self.width]).collect())
     }
+}
+
+/// Dense storage of sparse rows is mostly zeros, so vectors find the rest.
+fn for_each_nonzero(row: Row, mut visit: impl FnMut(usize, f64)) {
+    vectorized!(|_| for (first, values) in (0..).step_by(64).zip(row.values.chunks(64)) {
+        let mut flags = 0;
+        (0..values.len()).for_each(|i| flags |= u64::from(values[i] != 0.0) << i);
+        while flags != 0 {
+            let at = first + flags.trailing_zeros() as usize;
+            visit(row.indices.map_or(at, |indices| indices[at] as usize), row.values[at]);
+            flags &= flags - 1;
+        }
+    });
 }
 
 /// Without overflow. Zero for a row of zeros.
@@ -241,11 +260,14 @@ impl Block<'_> {
         }
     }
 
-    /// Writes how many bits each pair shares, if both sets are packed so.
+    /// Writes how many ones each pair shares, if both data sets are stored for that.
     pub fn count_shared<T: Real>(self, out: &mut [T]) -> bool {
         let (Self { a, rows, b, columns }, words) = (self, self.b.width.div_ceil(64));
         if a.bits.is_empty() || b.bits.is_empty() {
-            return false;
+            if a.are_sets && b.are_sets {
+                self.count_in_bytes(out);
+            }
+            return a.are_sets && b.are_sets;
         }
         vectorized!(|_| for (&row, out) in rows.iter().zip(out.chunks_mut(columns.len().max(1))) {
             let own = &a.bits[row as usize * words..][..words];
@@ -256,6 +278,19 @@ impl Block<'_> {
             }
         });
         true
+    }
+
+    fn count_in_bytes<T: Real>(self, out: &mut [T]) {
+        let Self { a, rows, b, columns } = self;
+        let left = Vec::from_iter(rows.iter().map(|&row| a.sparse.get(row as usize).0));
+        let right = (columns.len(), |j: usize| b.sparse.get(columns[j] as usize).0);
+        let mut copy = |rows: Range<usize>, span: Range<usize>, counts: &mut [T]| {
+            for (row, counts) in rows.zip(counts.chunks(SET_SPAN)) {
+                out[row * columns.len()..][span.clone()].copy_from_slice(&counts[..span.len()]);
+            }
+            Ok::<(), Infallible>(())
+        };
+        let Ok(()) = count_shared(&left, right, (b.width, T::of(1.0)), None, &mut copy);
     }
 
     /// Replaces each value with `finish(value, the sum of its row's and its column's size)`.
