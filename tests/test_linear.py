@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import STRAY_WARNING, solve_qp
-from samples import blobs, curve, data_for, dense, documents
+from samples import blobs, curve, data_for, dense, documents, scores
 from scipy.optimize import minimize
 from sklearn import svm
 from sklearn.base import clone
@@ -297,3 +297,24 @@ def test_l1_converges_on_standardised_one_hot_codes(seed):
     X = (X - X.mean(axis=0)) / X.std(axis=0).clip(min=1e-3)
     model = LinearSVC(penalty="l1").fit(X.astype(np.float32), y)
     assert model.duality_gap_ <= model.tol
+
+
+@pytest.mark.parametrize("columns", [30, 2500])
+@pytest.mark.parametrize("offset", [0, 1e6])
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_unsorted_rows_are_used_as_they_are(model, offset, columns, monkeypatch):
+    """As scikit-learn's vectorisers leave them."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, columns)) * (rng.random((400, columns)) < 10 / columns)
+    y = X @ rng.normal(size=columns) + rng.normal(size=400)
+    y = y if isinstance(model, LinearSVR) else np.digitize(y, [-1, 1])
+    X[:, [3, 17]] += offset
+    order = rng.permutation(columns)
+    unsorted = sp.csr_array(X[:, order])
+    unsorted = sp.csr_array((unsorted.data, order[unsorted.indices], unsorted.indptr), X.shape)
+    assert not unsorted.has_sorted_indices
+    expected = clone(model).fit(sp.csr_array(X), y)
+    monkeypatch.delattr("oxsvm._native.sorted_rows")
+    found = clone(model).fit(unsorted, y)
+    assert objective(found, X, y) == pytest.approx(objective(expected, X, y), rel=2e-4)
+    assert_allclose(scores(found, unsorted), scores(found, X), atol=1e-6)

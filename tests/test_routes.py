@@ -5,7 +5,9 @@ import re
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from reference import kernel_matrix, kkt_gap, reference_scores
+from sklearn.base import clone
 from test_linear import least_objective, objective
 
 from oxsvm import SVC, SVCCV, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
@@ -121,6 +123,24 @@ def test_linear_solvers(fit, model, routes):
     assert f", {routes[0]} " in log
     best = least_objective(model, X, y, np.ones(len(y)))
     assert objective(model, X, y) == pytest.approx(best, rel=1e-4)
+
+
+@pytest.mark.parametrize("model", [LinearSVC(), LinearSVC(multi_class="crammer_singer")], ids=repr)
+def test_a_few_epochs_before_newtons_method(fit, model):
+    X, y = problem(rows=120)
+    y = np.digitize(y, np.quantile(y, [0.3, 0.6]))
+    best = objective(clone(model).fit(X, y), X, y)
+    log = fit(model, X, y, "DescentThenNewton")
+    assert all(
+        word in log for word in ("solver=DescentThenNewton", ", CoordinateDescent ", ", Newton ")
+    )
+    assert objective(model, X, y) == pytest.approx(best, rel=1e-4)
+
+
+def test_a_small_cost_takes_few_epochs():
+    """The intercept must not lag behind the weights, as it did with unbalanced classes."""
+    X = sp.random_array((5000, 3000), density=0.005, rng=0, format="csr")
+    assert LinearSVC(C=0.003).fit(X, np.arange(5000) % 8 == 0).n_iter_ == 1
 
 
 def test_the_log_counts_values_and_times_phases(fit):

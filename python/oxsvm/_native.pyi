@@ -40,6 +40,7 @@ __all__ = [
     "fit",
     "fit_linear",
     "fit_sigmoid",
+    "has_repeats",
     "is_canonical",
     "is_expensive",
     "linear_scores",
@@ -99,6 +100,7 @@ def is_canonical(
 def pooled_moments(
     matrix: NativeMatrix, weights: Floats, control: Control
 ) -> tuple[float, float]: ...
+def has_repeats(matrix: NativeMatrix) -> bool: ...
 def sorted_rows(matrix: NativeMatrix, control: Control) -> tuple[Any, Any] | None: ...
 def thread_count(control: Control) -> int: ...
 def fill(

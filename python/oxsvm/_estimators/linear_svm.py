@@ -91,7 +91,7 @@ class LinearSVM(Estimator):
             Budget.starting_now(self.n_jobs, self.max_time),
             vars(self).get("classes_", ()),
         )
-        X = _matrix.validate(X, self, reset=True)
+        X = _matrix.validate(X, self, reset=True, columns="distinct")
         weights = _targets.sample_weights(weights, X.shape[0])
         problem = self._problem(self._encode_targets(y, len(weights)), weights)
         state = cold_state(X, problem, keeps_duals=self.warm_start or self._calibrates())
@@ -152,7 +152,7 @@ class LinearSVM(Estimator):
         self._check_fitted()
         if self.n_jobs is not None:
             SHARED["n_jobs"].check(self.n_jobs, "n_jobs", type(self).__name__)
-        X, coef = _matrix.arrange(X, self), self.coef_
+        X, coef = _matrix.arrange(X, self, columns="any"), self.coef_
         if type(coef) is not np.ndarray and sp.issparse(coef):
             _matrix.require_finite(X, self)
             scores: Floats = _matrix.to_dense(X @ _matrix.validate(coef).T) + self.intercept_

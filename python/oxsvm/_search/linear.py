@@ -34,7 +34,7 @@ class LinearSearch(SearchCV):
 
     def _validate(self, template: Any, X: Any) -> Any:
         template._check_parameters()
-        return _matrix.validate(X, template, reset=True)
+        return _matrix.validate(X, template, reset=True, columns="distinct")
 
     def _training(
         self, model: Any, targets: Any, weights: Floats, test: Numbers, inner: list[Split]

@@ -1,7 +1,7 @@
 """Numeric input: validated once, then borrowed by the core. The caller's data is never changed."""
 
 import sys
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
@@ -21,27 +21,36 @@ MOST_ROWS_OR_COLUMNS = 2**31 - 1
 MOST_ASYMMETRY = 1e-4
 
 
-def validate(X: Any, estimator: Any = None, *, reset: bool = False) -> Matrix:
+type Columns = Literal["sorted", "distinct", "any"]
+"""What is needed of each sparse row's columns. scikit-learn's vectorisers leave them unsorted, and
+sorting takes a copy of X and as long as a linear fit."""
+
+
+def validate(
+    X: Any, estimator: Any = None, *, reset: bool = False, columns: Columns = "sorted"
+) -> Matrix:
     """The result of `arrange`, once it is known to be finite."""
-    X = arrange(X, estimator, reset=reset)
+    X = arrange(X, estimator, reset=reset, columns=columns)
     require_finite(X, estimator)
     return X
 
 
-def arrange(X: Any, estimator: Any = None, *, reset: bool = False) -> Matrix:
-    """`X` as a contiguous float array or canonical CSR matrix, copied only if need be.
+def arrange(
+    X: Any, estimator: Any = None, *, reset: bool = False, columns: Columns = "sorted"
+) -> Matrix:
+    """`X` as a contiguous float array or CSR matrix, copied only if need be.
 
     With an `estimator`, its features are recorded if `reset`, and checked otherwise.
     """
     sparse = type(X) is not np.ndarray and sp.issparse(X)
     if sparse:
-        X = _canonical_csr(X, estimator)
+        X = _checked_csr(X, estimator, columns)
     if not reset and (values := _frame_values(X, estimator)) is not None:
         X = values
     elif not _is_plain(X, sparse, estimator, reset):
         X = _convert(X, estimator, reset)
         sparse = sp.issparse(X)
-        X = _canonical_csr(X, estimator) if sparse else X
+        X = _checked_csr(X, estimator, columns) if sparse else X
     elif reset:
         estimator.n_features_in_ = X.shape[1]
     if max(X.shape) > MOST_ROWS_OR_COLUMNS:
@@ -138,7 +147,7 @@ def _indices(array: Any) -> Any:
     return _packed(array if array.dtype in (np.int32, np.int64) else array.astype(np.int64))
 
 
-def _canonical_csr(X: Any, estimator: Any) -> Matrix:
+def _checked_csr(X: Any, estimator: Any, columns: Columns) -> Matrix:
     """Checks the indices before SciPy's own routines, which trust them, can run."""
     if X.ndim != 2:
         return X
@@ -152,6 +161,10 @@ def _canonical_csr(X: Any, estimator: Any) -> Matrix:
     X = X.tocsr()
     if not _native.is_canonical(_indices(X.indices), _indices(X.indptr), X.data.size, X.shape):
         if X.dtype in _FLOATS and X.shape[1] <= MOST_ROWS_OR_COLUMNS:
+            # Looking for repeats takes a number for each column.
+            may_stay = columns == "distinct" and X.shape[1] <= X.data.size
+            if columns == "any" or (may_stay and not _native.has_repeats(to_native(X))):
+                return X
             control = Budget(getattr(estimator, "n_jobs", None)).control()
             if entries := _native.sorted_rows(to_native(X), control):
                 return sp.csr_array((*entries, X.indptr), shape=X.shape)

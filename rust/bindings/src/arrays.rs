@@ -3,7 +3,7 @@
 use numpy::ndarray::IxDyn;
 use numpy::prelude::*;
 use numpy::{Element, PyArray, PyReadonlyArray1, PyReadonlyArrayDyn};
-use oxsvm_core::data::sorting::sort_rows;
+use oxsvm_core::data::sorting::{self, sort_rows};
 use oxsvm_core::data::statistics;
 use oxsvm_plugin::{Indices, Layout, Matrix, Values};
 use oxsvm_simd::headroom::{Headroom, zeros};
@@ -176,6 +176,12 @@ fn check_compressed<I: Copy + Ord + Default + Into<i64>>(
     let row_ends = starts.windows(2).filter(|ends| ends[0] < ends[1]).map(|ends| ends[1] as usize);
     Ok(falls
         == row_ends.filter(|&end| end < indices.len() && indices[end - 1] >= indices[end]).count())
+}
+
+#[pyfunction]
+pub fn has_repeats(matrix: MatrixArg) -> PyResult<bool> {
+    let matrix = matrix.view()?;
+    guarded(|| Ok(sorting::has_repeats(&matrix)))
 }
 
 /// The `data` and `indices` of a `Csr` with its rows sorted, unless one has a column twice.

@@ -40,6 +40,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(arrays::all_finite, module)?)?;
     module.add_function(wrap_pyfunction!(arrays::is_canonical, module)?)?;
     module.add_function(wrap_pyfunction!(arrays::pooled_moments, module)?)?;
+    module.add_function(wrap_pyfunction!(arrays::has_repeats, module)?)?;
     module.add_function(wrap_pyfunction!(arrays::sorted_rows, module)?)?;
     module.add_function(wrap_pyfunction!(call::thread_count, module)?)?;
     module.add_function(wrap_pyfunction!(fit::fit, module)?)?;

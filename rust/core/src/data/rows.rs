@@ -84,3 +84,13 @@ pub fn prefetch_row(matrix: &Matrix, row: usize) {
         _ => {}
     }
 }
+
+/// Starts fetching where a sparse row lies.
+#[inline(always)]
+pub fn prefetch_start(matrix: &Matrix, row: usize) {
+    match &matrix.layout {
+        Layout::Sparse { starts: Indices::Narrow(starts), .. } => prefetch(&starts[row..][..1]),
+        Layout::Sparse { starts: Indices::Wide(starts), .. } => prefetch(&starts[row..][..1]),
+        _ => {}
+    }
+}

@@ -1,6 +1,7 @@
 //! Puts each compressed row's entries in column order, which scikit-learn's vectorisers do not.
 
 use oxsvm_plugin::{Matrix, RowBuffer};
+use oxsvm_simd::headroom::zeros;
 use oxsvm_simd::{Real, spans, vectorized};
 
 use crate::Result;
@@ -8,6 +9,16 @@ use crate::runtime::{Run, map, task_rows};
 
 /// Up to this many entries, counting the smaller ones in vectors beats a comparison sort.
 const MOST_COUNTED: usize = 256;
+
+/// Whether some row of a sparse `matrix` has a column twice.
+pub fn has_repeats(matrix: &Matrix) -> bool {
+    let (mut last_row, mut buffer) = (zeros::<u32>(matrix.columns), RowBuffer::default());
+    (1..=matrix.rows as u32).any(|row| {
+        let columns = matrix.row(row as usize - 1, &mut buffer).indices.unwrap_or_default();
+        let repeats = |&column: &u32| std::mem::replace(&mut last_row[column as usize], row) == row;
+        columns.iter().any(repeats)
+    })
+}
 
 /// Writes the sorted entries of a sparse `matrix`. Returns false if a row has a column twice.
 pub fn sort_rows<T: Real>(

@@ -6,7 +6,7 @@
 
 use oxsvm_plugin::RowBuffer;
 use oxsvm_simd::prelude::*;
-use oxsvm_simd::{prefetch, vectorized};
+use oxsvm_simd::{add_scaled, prefetch, vectorized};
 
 use super::design::Design;
 use super::lanes::Lanes;
@@ -15,7 +15,7 @@ use super::weights::{ByOutput, Weights};
 use super::{Iterate, Limits, Report};
 use crate::Result;
 use crate::plan::Precision;
-use crate::plan::linear::Plan;
+use crate::plan::linear::{Plan, Solver};
 use crate::runtime::{Run, Stop};
 
 /// Rows with more entries than this in all are worth prefetching.
@@ -44,15 +44,18 @@ pub fn solve(
     run: &Run,
 ) -> Result<Vec<Iterate>> {
     let solve = match (plan.precision, design.shape.is_wide_and_dense()) {
-        (Precision::Double, _) if plan.outputs == 1 => CoordinateDescent::<Lanes<f64, 1>>::solve,
+        (Precision::Double, _) if plan.outputs == 1 => {
+            CoordinateDescent::<Lanes<f64, 1, true>>::solve
+        }
         (Precision::Double, true) => CoordinateDescent::<ByOutput<f64, false>>::solve,
-        (Precision::Double, false) => CoordinateDescent::<Lanes<f64, 8>>::solve,
+        (Precision::Double, false) => CoordinateDescent::<Lanes<f64, 8, false>>::solve,
         (_, true) if plan.outputs == 1 => CoordinateDescent::<ByOutput<f32, true>>::solve,
         (_, true) => CoordinateDescent::<ByOutput<f32, false>>::solve,
-        _ if loss.outputs <= 8 => CoordinateDescent::<Lanes<f32, 8>>::solve,
-        _ => CoordinateDescent::<Lanes<f32, 16>>::solve,
+        _ if loss.outputs <= 8 => CoordinateDescent::<Lanes<f32, 8, false>>::solve,
+        _ if loss.outputs == 16 => CoordinateDescent::<Lanes<f32, 16, true>>::solve,
+        _ => CoordinateDescent::<Lanes<f32, 16, false>>::solve,
     };
-    solve(design, loss, starts, plan.newton_epochs, limits, run)
+    solve(design, loss, starts, plan, limits, run)
 }
 
 struct CoordinateDescent<'a, W> {
@@ -71,7 +74,7 @@ struct CoordinateDescent<'a, W> {
 }
 
 impl<'a, W: Weights> CoordinateDescent<'a, W> {
-    fn new(design: &'a Design, loss: &'a Loss) -> Self {
+    fn new(design: &'a Design, loss: &'a Loss, ridge: f64) -> Self {
         let mut buffer = RowBuffer::default();
         let mut squares = vec![0.0; design.len()];
         vectorized!(|simd| for (i, square) in squares.iter_mut().enumerate() {
@@ -89,7 +92,8 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
             duals: vec![0.0; loss.costs.len()],
             shrunk: vec![false; loss.costs.len()],
             squares,
-            leverage: design.bias() * (LEVERAGE * typical).min(design.intercept_penalty().powi(-2)),
+            leverage: design.bias()
+                * (LEVERAGE * (typical + ridge)).min(design.intercept_penalty().powi(-2)),
             design,
             loss,
         }
@@ -99,15 +103,15 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
         design: &'a Design,
         loss: &'a Loss,
         starts: &[Iterate],
-        newton_epochs: f64,
+        plan: &Plan,
         limits: Limits,
         run: &Run,
     ) -> Result<Vec<Iterate>> {
         let size = if let Shape::Simplex { .. } = loss.shape { loss.outputs } else { 1 };
         let (mut descent, mut reports) =
-            (Self::new(design, loss), vec![Report::UNSOLVED; loss.outputs / size]);
+            (Self::new(design, loss, plan.ridge), vec![Report::UNSOLVED; loss.outputs / size]);
         descent.resume(starts);
-        run.in_time(descent.iterate(&mut reports, newton_epochs, limits, run))?;
+        run.in_time(descent.iterate(&mut reports, plan, limits, run))?;
         let point = |(problem, report)| descent.point(problem * size..(problem + 1) * size, report);
         Ok(reports.into_iter().enumerate().map(point).collect())
     }
@@ -142,11 +146,11 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
     fn iterate(
         &mut self,
         reports: &mut [Report],
-        newton_epochs: f64,
+        plan: &Plan,
         limits: Limits,
         run: &Run,
     ) -> Result<()> {
-        let size = self.loss.outputs / reports.len();
+        let (size, newton_epochs) = (self.loss.outputs / reports.len(), plan.newton_epochs);
         let (mut running, mut random) = (vec![true; reports.len()], fastrand::Rng::with_seed(0));
         let (mut order, mut epochs) = (Vec::from_iter(0..self.design.len() as u32), 0);
         // Each problem's absolute gap at an earlier look, and the epochs of work since.
@@ -176,6 +180,7 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
                 let needed = *work * (gap / limits.tol).ln() / (*earlier / absolute).ln().max(0.0);
                 let judged = *work >= (JUDGED * newton_epochs).max(FEWEST_JUDGED);
                 let hopeless = !gap.is_finite()
+                    || plan.solver == Solver::DescentThenNewton
                     || (judged && needed > newton_epochs)
                     || report.iterations > 40;
                 if judged || earlier.is_infinite() {
@@ -196,8 +201,9 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
                 order =
                     (0..self.design.len() as u32).filter(|&i| !self.shrunk[i as usize]).collect();
             }
-            for shrunk in self.shrunk.chunks_exact_mut(self.loss.outputs) {
-                shrunk.iter_mut().enumerate().for_each(|(k, shrunk)| *shrunk |= !running[k / size]);
+            let ended = Vec::from_iter((0..self.loss.outputs).map(|k| !running[k / size]));
+            for shrunk in self.shrunk.chunks_exact_mut(W::outputs(ended.len())) {
+                shrunk.iter_mut().zip(&ended).for_each(|(shrunk, ended)| *shrunk |= ended);
             }
         }
         Ok(())
@@ -220,34 +226,46 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
     #[inline(always)]
     fn score<S: Simd>(&self, simd: S, row: W::Row<'_>, skipped: &[bool], scores: &mut [f64]) {
         self.weights.dots(simd, row, skipped, scores);
-        scores.iter_mut().zip(&self.intercepts).for_each(|(score, intercept)| *score += intercept);
+        let intercepts = &self.intercepts[..scores.len()];
+        scores.iter_mut().zip(intercepts).for_each(|(score, intercept)| *score += intercept);
     }
 
     #[inline(always)]
     fn add<S: Simd>(&mut self, simd: S, row: W::Row<'_>, steps: &[f64]) {
         self.weights.add(simd, row, steps);
-        for (k, step) in steps.iter().enumerate() {
-            self.sums[k] += step;
-            self.intercepts[k] += self.leverage * step;
-        }
+        add_scaled(simd, &mut self.sums, 1.0, steps);
+        let (intercepts, leverage) = (&mut self.intercepts[..steps.len()], self.leverage);
+        // Unfused, so that an output's bits do not depend on its lane.
+        intercepts
+            .iter_mut()
+            .zip(steps)
+            .for_each(|(intercept, step)| *intercept += leverage * step);
     }
 
     fn epoch(&mut self, order: &[u32], run: &Run) -> Result<()> {
         let (design, loss, mut buffer) = (self.design, self.loss, W::Buffer::default());
-        let k = if W::ONE { 1 } else { loss.outputs };
+        let k = W::outputs(loss.outputs);
         let far = design.matrix.stored() > FAR_ENTRIES;
         let rows: Vec<usize> = order
             .iter()
             .map(|&i| i as usize)
-            .filter(|&i| !self.shrunk[i * k..][..k].iter().fold(true, |all, &shrunk| all & shrunk))
+            .filter(|&i| {
+                !self.shrunk[i * k..][..W::outputs(k)]
+                    .iter()
+                    .fold(true, |all, &shrunk| all & shrunk)
+            })
             .collect();
         let (mut scores, mut steps) = (vec![0.0; k], vec![0.0; k]);
         for rows in rows.chunks(512) {
             vectorized!(|simd| for (position, &i) in rows.iter().enumerate() {
-                let k = if W::ONE { 1 } else { k };
+                let k = W::outputs(k);
                 let (scores, steps) = (&mut scores[..k], &mut steps[..k]);
                 if far {
                     design.prefetch(rows[(position + 2).min(rows.len() - 1)]);
+                }
+                if let Some(&later) = rows.get(position + 6) {
+                    design.prefetch_start(later);
+                    prefetch(&self.squares[later..][..1]);
                 }
                 if !W::ONE
                     && let Some(&later) = rows.get(position + 3)
@@ -316,14 +334,14 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
     /// Looks at every row. Shrinks those that will not move, and measures each problem.
     fn measure(&mut self, running: &[bool], run: &Run) -> Result<Vec<Progress>> {
         let (design, loss, mut buffer) = (self.design, self.loss, W::Buffer::default());
-        let (k, size) = (if W::ONE { 1 } else { loss.outputs }, loss.outputs / running.len());
+        let (k, size) = (W::outputs(loss.outputs), loss.outputs / running.len());
         let ended = Vec::from_iter((0..k).map(|output| !running[output / size]));
         let (mut scores, mut measures) =
             (vec![0.0; self.duals.len()], vec![Measure::default(); k / size]);
         for (chunk, scores) in scores.chunks_mut(512 * k).enumerate() {
             vectorized!(
                 |simd| for (i, scores) in (512 * chunk..).zip(scores.chunks_exact_mut(k)) {
-                    let scores = &mut scores[..if W::ONE { 1 } else { k }];
+                    let scores = &mut scores[..W::outputs(k)];
                     self.score(simd, W::row(design, i, &mut buffer), &ended, scores);
                 }
             );
@@ -334,27 +352,27 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
             &Shape::Intervals { ref low, ref high, squared } => {
                 // Each sum has an array of its own, so that a row's entries go through in vectors.
                 let [mut losses, mut gaps, mut worst] = [(); 3].map(|()| vec![0.0; k]);
-                let (losses, gaps, worst) = (&mut losses[..k], &mut gaps[..k], &mut worst[..k]);
                 let rows = || {
                     (0..scores.len()).step_by(k).map(|first| {
-                        (
-                            first,
-                            [low, high, &loss.costs, &scores, &self.duals]
-                                .map(|values| &values[first..][..k]),
-                        )
+                        let (own, duals) = (first..first + W::outputs(k), &self.duals);
+                        let ends = [&low[own.clone()], &high[own.clone()]];
+                        (first, ends, [&loss.costs[own.clone()], &scores[own.clone()], &duals[own]])
                     })
                 };
-                vectorized!(|_| for (_, [low, high, costs, scores, duals]) in rows() {
-                    for e in 0..if W::ONE { 1 } else { k } {
+                vectorized!(|_| for (_, [low, high], [costs, scores, duals]) in rows() {
+                    let k = W::outputs(k);
+                    let (losses, gaps, worst) = (&mut losses[..k], &mut gaps[..k], &mut worst[..k]);
+                    for e in 0..k {
                         let own = Interval { low: low[e], high: high[e], squared }
                             .measure(costs[e], scores[e], duals[e]);
                         (losses[e], gaps[e]) = (losses[e] + own.loss, gaps[e] + own.gap);
                         worst[e] = if own.violation > worst[e] { own.violation } else { worst[e] };
                     }
                 });
-                vectorized!(|_| for (first, [low, high, _, scores, duals]) in rows() {
+                vectorized!(|_| for (first, [low, high], [_, scores, duals]) in rows() {
+                    let (k, worst) = (W::outputs(k), &worst[..W::outputs(k)]);
                     let (shrunk, active) = (&mut self.shrunk[first..][..k], &mut active[..k]);
-                    for e in 0..if W::ONE { 1 } else { k } {
+                    for e in 0..k {
                         // An entry is shrunk if no score within reach would move it.
                         let (interval, reach) = (
                             Interval { low: low[e], high: high[e], squared },

@@ -5,6 +5,8 @@
 //! reflection, which leaves the L2 penalty unchanged, turns their centre onto one axis, and all
 //! that remains is a badly scaled column. The L1 penalty has [its own way](super::l1::offsets).
 
+use std::collections::HashMap;
+
 use oxsvm_plugin::{Layout, Matrix, RowBuffer};
 use oxsvm_simd::SparseRows;
 use oxsvm_simd::headroom::zeros;
@@ -199,13 +201,16 @@ fn offsets_and_density(matrix: &Matrix, share: f64) -> (Vec<(u32, f64)>, f64) {
         if i == 0 {
             row.for_each(|column, x| candidates.push((column as u32, x, 0.0)));
         }
+        let indices = row.indices.filter(|_| !candidates.is_empty()).unwrap_or_default();
+        let positions = HashMap::<u32, usize>::from_iter(indices.iter().copied().zip(0..));
         candidates.retain_mut(|(column, first, range)| {
             let position =
-                row.indices.map_or(Ok(*column as usize), |indices| indices.binary_search(column));
+                row.indices.map_or(Some(*column as usize), |_| positions.get(column).copied());
             *range = range.max((position.map_or(0.0, |at| row.values[at]) - *first).abs());
             *range < share * first.abs()
         });
     }
+    candidates.sort_unstable_by_key(|candidate| candidate.0);
     // A constant of ordinary size does no harm.
     candidates.retain(|&(_, first, range)| range > 0.0 || first.abs() > 1.0 / OFFSET);
     (

@@ -7,7 +7,7 @@ use oxsvm_simd::{SparseRows, add_scaled, vectorized};
 
 use super::Intercept;
 use crate::Result;
-use crate::data::rows::{add_row, dense_single, prefetch_row};
+use crate::data::rows::{add_row, dense_single, prefetch_row, prefetch_start};
 use crate::data::{PackedWeights, Weights};
 use crate::plan::linear::Rows;
 use crate::runtime::{Run, for_each, task_rows};
@@ -106,6 +106,12 @@ impl<'a> Design<'a> {
         prefetch_row(&self.matrix, self.rows[index] as usize);
     }
 
+    /// Starts fetching what [`Self::prefetch`] will read itself.
+    #[inline(always)]
+    pub fn prefetch_start(&self, index: usize) {
+        prefetch_start(&self.matrix, self.rows[index] as usize);
+    }
+
     /// Writes each row's scores under `weights`, which end with the intercepts.
     pub fn multiply(&self, weights: &[f64], out: &mut [f64], run: &Run) -> Result<()> {
         let outputs = out.len() / self.len();
@@ -155,7 +161,7 @@ impl<'a> Design<'a> {
 /// How many of `count` rows go in each part of a sum that takes `cycles`, when each part needs
 /// `size` numbers of its own.
 pub fn part_rows(count: usize, cycles: f64, size: usize) -> usize {
-    let worthwhile = (cycles / (1e5 + 20.0 * size as f64)) as usize;
+    let worthwhile = (cycles / (1e5 + 60.0 * size as f64)) as usize;
     let affordable = (1 << 23) / size.max(1);
     count.div_ceil(worthwhile.min(affordable).clamp(1, MOST_PARTS).next_power_of_two()).max(1)
 }

@@ -31,7 +31,8 @@ pub struct State<'a> {
     pub duals: &'a mut [f64],
 }
 
-/// The worst report among each problem's outputs. The problems are of one kind.
+/// The worst report among each problem's outputs. The problems are of one kind. A sparse row's
+/// columns must be distinct, but may be in any order.
 pub fn fit(
     matrix: Matrix,
     problems: &[Problem],
@@ -106,17 +107,19 @@ impl<'a, 'p> Job<'a, 'p> {
         let (Problem { rows, costs, task, .. }, design) = (problem, data.design(problem.rows));
         let mean_cost =
             rows.iter().map(|&row| costs[row as usize]).sum::<f64>() / rows.len() as f64;
+        let is_warm = lock(&problem.state).weights.iter().any(|&weight| weight != 0.0);
         let shape = Shape {
             rows: design.shape,
             outputs,
             coupled: if let Task::CrammerSinger { .. } = task { outputs } else { 1 },
             squared: task.is_squared(),
             l1: matches!(task, Task::Labels { l1: true, .. }),
-            dual_curvature: mean_cost * design.mean_square(),
+            is_warm,
+            cost: mean_cost,
+            square: design.mean_square(),
         };
         let plan = Plan::new(&shape, limits.tol, threads(), forced);
         run.note(|| format!("plan: {plan}"));
-        let is_warm = lock(&problem.state).weights.iter().any(|&weight| weight != 0.0);
         Self { problem, data, design, plan, coupled: shape.coupled, is_warm, limits, run }
     }
 
@@ -149,7 +152,7 @@ impl<'a, 'p> Job<'a, 'p> {
             |first| self.start(first).unwrap_or_else(|| Iterate::origin(design, self.coupled));
         let mut points = Vec::from_iter(outputs.clone().step_by(self.coupled).map(start));
         match plan.solver {
-            Solver::CoordinateDescent => {
+            Solver::CoordinateDescent | Solver::DescentThenNewton => {
                 let solve =
                     || coordinate::solve(design, &self.loss(outputs), &points, plan, *limits, run);
                 return run.time(Phase::CoordinateDescent, solve);

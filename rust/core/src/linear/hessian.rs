@@ -70,6 +70,7 @@ fn add_sparse(
             entries.iter_mut().for_each(|entry| entry.0 = selection.index_of[entry.0] as usize);
             entries.retain(|entry| entry.0 != u32::MAX as usize);
         }
+        entries.sort_unstable_by_key(|entry| entry.0);
         entries.push((size - 1, design.bias()));
         // Four lines at a time spill a little below the diagonal, but make fewer short loops.
         for first in (0..entries.len()).step_by(4) {

@@ -9,21 +9,22 @@ use super::weights::Weights;
 use crate::data::FAR_WEIGHTS;
 use crate::data::rows::{add_row, dot_row};
 
-pub struct Lanes<T, const L: usize> {
+/// If it is `FULL`, there are exactly `L` outputs.
+pub struct Lanes<T, const L: usize, const FULL: bool> {
     /// By block of `L` outputs, then by column.
     values: Aligned<T>,
     width: usize,
 }
 
-impl<T: Real, const L: usize> Lanes<T, L> {
+impl<T: Real, const L: usize, const FULL: bool> Lanes<T, L, FULL> {
     #[inline(always)]
     fn block(&self, index: usize) -> &[T] {
         &self.values[index * self.width * L..][..self.width * L]
     }
 }
 
-impl<T: Real, const L: usize> Weights for Lanes<T, L> {
-    const ONE: bool = L == 1;
+impl<T: Real, const L: usize, const FULL: bool> Weights for Lanes<T, L, FULL> {
+    const OUTPUTS: Option<usize> = if FULL { Some(L) } else { None };
     type Buffer = RowBuffer;
     type Row<'r> = Row<'r>;
 
@@ -84,7 +85,8 @@ impl<T: Real, const L: usize> Weights for Lanes<T, L> {
 
     #[inline(always)]
     fn add<S: Simd>(&mut self, simd: S, row: Row, steps: &[f64]) {
-        let moves = |block: &(usize, &[f64])| block.1.iter().any(|&step| step != 0.0);
+        let moves =
+            |block: &(usize, &[f64])| block.1.iter().fold(false, |any, &x| any | (x != 0.0));
         for (index, steps) in steps.chunks(L).enumerate().filter(moves) {
             let block = &mut self.values[index * self.width * L..][..self.width * L];
             if L == 1 {

@@ -8,10 +8,16 @@ use super::design::Design;
 use crate::data::rows::dense_single;
 
 pub trait Weights {
-    /// Whether there is one output, as a constant that takes the loops over outputs away.
-    const ONE: bool;
+    /// The number of outputs, if it is a constant. That takes the loops over them away.
+    const OUTPUTS: Option<usize>;
+    const ONE: bool = matches!(Self::OUTPUTS, Some(1));
     type Buffer: Default;
     type Row<'r>: Copy;
+
+    #[inline(always)]
+    fn outputs(count: usize) -> usize {
+        Self::OUTPUTS.unwrap_or(count)
+    }
 
     fn zeroed(width: usize, outputs: usize) -> Self;
     fn row<'r>(design: &'r Design, index: usize, buffer: &'r mut Self::Buffer) -> Self::Row<'r>;
@@ -35,7 +41,7 @@ pub struct ByOutput<T, const ONE: bool> {
 }
 
 impl<T: Real, const ONE: bool> Weights for ByOutput<T, ONE> {
-    const ONE: bool = ONE;
+    const OUTPUTS: Option<usize> = if ONE { Some(1) } else { None };
     type Buffer = (RowBuffer, Vec<T>);
     type Row<'r> = &'r [T];
 

@@ -8,6 +8,8 @@ const TINY: usize = 50_000;
 const TINY_TOL: f64 = 1e-10;
 /// Outputs that share a pass of coordinate descent: one AVX-512 vector.
 const MOST_LANES: usize = 16;
+/// Newton's method gains from a few epochs beforehand if it costs more of them than this.
+const DEAR_NEWTON: f64 = 15.0;
 /// Dense storage with a smaller share of nonzeros is worth compressing.
 const SPARSE: f64 = 0.15;
 
@@ -16,8 +18,17 @@ pub enum Solver {
     /// It hands over to Newton's method wherever that would finish sooner.
     CoordinateDescent,
     Newton,
+    /// A few epochs rule most rows out of the Hessian, which spares Newton's method its dearest steps.
+    DescentThenNewton,
     /// For the L1 penalty.
     ProximalNewton,
+}
+
+impl Solver {
+    /// Whether it starts with coordinate descent.
+    pub fn descends(self) -> bool {
+        matches!(self, Self::CoordinateDescent | Self::DescentThenNewton)
+    }
 }
 
 /// How Newton's method finds its direction.
@@ -45,8 +56,11 @@ pub struct Shape {
     pub coupled: usize,
     pub squared: bool,
     pub l1: bool,
-    /// The mean cost times the rows' mean squared norm.
-    pub dual_curvature: f64,
+    /// Whether it starts from an earlier solution.
+    pub is_warm: bool,
+    /// The mean of the rows' costs, and of their squared norms.
+    pub cost: f64,
+    pub square: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +75,8 @@ pub struct Plan {
     pub outputs_together: usize,
     /// What Newton's method would cost, in epochs of coordinate descent.
     pub newton_epochs: f64,
+    /// What a squared loss adds to a typical row's squared norm, in the dual.
+    pub ridge: f64,
 }
 
 impl Rows {
@@ -140,7 +156,7 @@ impl Shape {
     fn expected_epochs(&self) -> f64 {
         // With more columns than rows the dual is well conditioned whatever the cost.
         let most = if self.rows.count < self.rows.columns { 2.0 } else { f64::INFINITY };
-        (10.0 + 10.0 * self.dual_curvature.min(most)) * if self.squared { 1.0 } else { 4.0 }
+        (10.0 + 10.0 * (self.cost * self.square).min(most)) * if self.squared { 1.0 } else { 4.0 }
     }
 }
 
@@ -149,14 +165,19 @@ impl Plan {
         let direction = shape.rows.direction(shape.coupled, forced);
         let newton_epochs = shape.newton_cycles(direction) / shape.epoch_cycles();
         let descends = direction != Direction::Cholesky || newton_epochs > shape.expected_epochs();
-        let solver = match forced.pick([Solver::CoordinateDescent, Solver::Newton]) {
+        let epochs_are_cheap = newton_epochs > DEAR_NEWTON || shape.outputs >= MOST_LANES / 2;
+        let choices = [Solver::CoordinateDescent, Solver::Newton, Solver::DescentThenNewton];
+        let solver = match forced.pick(choices) {
             _ if shape.l1 => Solver::ProximalNewton,
             Some(solver) => solver,
             None if descends => Solver::CoordinateDescent,
+            None if shape.squared && !shape.is_warm && epochs_are_cheap => {
+                Solver::DescentThenNewton
+            }
             None => Solver::Newton,
         };
         let groups = shape.outputs.div_ceil(MOST_LANES).next_multiple_of(threads);
-        let in_lanes = solver == Solver::CoordinateDescent && shape.coupled == 1;
+        let in_lanes = solver.descends() && shape.coupled == 1;
         let in_vectors = shape.outputs > 1 || shape.rows.is_wide_and_dense();
         let lowest = if in_vectors { Precision::for_tol(tol) } else { Precision::Double };
         Self {
@@ -171,6 +192,7 @@ impl Plan {
             } else {
                 newton_epochs
             },
+            ridge: if shape.squared { 0.5 / shape.cost } else { 0.0 },
         }
     }
 }

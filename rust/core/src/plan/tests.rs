@@ -120,11 +120,42 @@ fn small_work_gets_one_thread_without_counting_cores() {
 fn tall_linear_problems_get_newton_and_wide_ones_coordinate_descent() {
     let solver = |columns: usize, l1| {
         let rows = linear::Rows { count: 50_000, columns, entries: 20.0, sparse: columns > 20 };
-        let shape =
-            linear::Shape { rows, outputs: 1, coupled: 1, squared: true, l1, dual_curvature: 20.0 };
+        let shape = linear::Shape {
+            rows,
+            outputs: 1,
+            coupled: 1,
+            squared: true,
+            l1,
+            is_warm: false,
+            cost: 1.0,
+            square: 20.0,
+        };
         linear::Plan::new(&shape, 1e-4, 1, &Forced::default()).solver
     };
     assert_eq!(solver(20, false), linear::Solver::Newton);
     assert_eq!(solver(90_000, false), linear::Solver::CoordinateDescent);
     assert_eq!(solver(20, true), linear::Solver::ProximalNewton);
+}
+
+#[test]
+fn a_dear_newton_solve_starts_with_epochs_unless_it_is_warm() {
+    let solver = |columns: usize, outputs, is_warm| {
+        let rows = linear::Rows { count: 20_000, columns, entries: columns as f64, sparse: false };
+        let (cost, square) = (1.0, columns as f64);
+        let shape = linear::Shape {
+            rows,
+            outputs,
+            coupled: 1,
+            squared: true,
+            l1: false,
+            is_warm,
+            cost,
+            square,
+        };
+        linear::Plan::new(&shape, 1e-4, 1, &Forced::default()).solver
+    };
+    assert_eq!(solver(784, 1, false), linear::Solver::DescentThenNewton);
+    assert_eq!(solver(16, 26, false), linear::Solver::DescentThenNewton);
+    assert_eq!(solver(784, 1, true), linear::Solver::Newton);
+    assert_eq!(solver(16, 1, false), linear::Solver::Newton);
 }
