@@ -19,6 +19,8 @@ use bytemuck::Zeroable;
 const BLOCK: Layout = Layout::new::<[u8; 40 << 20]>();
 /// Another thread's [`check`] may take the space back before a request is repeated.
 const ATTEMPTS: usize = 20;
+/// glibc keeps freed blocks up to this size for each thread, but never gives them to `calloc`.
+const CACHED_BYTES: usize = 1024;
 
 // No lock is used, since a forked child could inherit it held.
 static BLOCKS: [AtomicPtr<u8>; 4096] = [const { AtomicPtr::new(null_mut()) }; 4096];
@@ -137,8 +139,18 @@ unsafe impl GlobalAlloc for Allocator {
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise.
-        insist(|| unsafe { System.alloc_zeroed(layout) })
+        // SAFETY: the caller's promise, and a block that is not null has the layout's size.
+        unsafe {
+            if layout.size() > CACHED_BYTES {
+                return insist(|| System.alloc_zeroed(layout));
+            }
+            // The compiler would otherwise join the two steps again.
+            let block = std::hint::black_box(self.alloc(layout));
+            if !block.is_null() {
+                block.write_bytes(0, layout.size());
+            }
+            block
+        }
     }
 
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {

@@ -74,14 +74,14 @@ pub fn prefetch<T>(values: &[T]) {
 #[inline(always)]
 pub fn prefetch_beyond<T>(_values: &[T], _bytes: usize) {
     #[cfg(target_arch = "x86_64")]
-    for value in _values
-        .iter()
-        .step_by((CACHE_LINE / size_of::<T>()).max(1))
-        .chain(_values.last().filter(|_| _values.len() > 1 && _bytes == 0))
     {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        let address = std::ptr::from_ref(value).cast::<i8>().wrapping_add(_bytes);
+        let (start, size) = (_values.as_ptr().cast::<i8>(), size_of_val(_values));
         // SAFETY: SSE is part of x86-64, and a prefetch neither faults nor changes program state.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(address) };
+        let fetch = |offset| unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(offset)) };
+        (0..size.div_ceil(CACHE_LINE)).for_each(|line| fetch(line * CACHE_LINE + _bytes));
+        if _values.len() > 1 && _bytes == 0 {
+            fetch(size - 1);
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use oxsvm_plugin::{Matrix, RowBuffer};
+use oxsvm_plugin::{Matrix, Row, RowBuffer};
 use oxsvm_simd::{Real, dot, vectorized};
 
 use super::tiles::quantised::{self, Quantised};
@@ -49,6 +49,11 @@ impl<T> Fetched<'_, T> {
     #[inline(always)]
     pub fn place(&self, index: usize) -> usize {
         self.places.map_or(index, |places| places[index] as usize)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> Row<'_, T> {
+        self.rows.get(self.place(index))
     }
 }
 
@@ -238,15 +243,12 @@ impl<'a> Vectors<'a> {
 
     /// Σ factor * row over the `terms`, in the transform's columns.
     fn combine(&self, terms: &[Term]) -> Result<Vec<f64>> {
-        let (mut sum, mut rows) = (vec![0.0; self.transform().width], Rows::<f64>::default());
+        let (mut sum, mut scratch) = (vec![0.0; self.transform().width], Rows::<f64>::default());
         for terms in terms.chunks(64) {
-            self.transform().convert(
-                &self.matrix,
-                &Vec::from_iter(terms.iter().map(|term| term.0)),
-                &mut rows,
-            )?;
+            let samples = Vec::from_iter(terms.iter().map(|term| term.0));
+            let fetched = self.fetch(self.transform(), &samples, &mut scratch)?;
             vectorized!(|simd| for (i, term) in terms.iter().enumerate() {
-                add_row(simd, &mut sum, term.1, rows.get(i));
+                add_row(simd, &mut sum, term.1, fetched.get(i));
             });
         }
         Ok(sum)
@@ -263,11 +265,11 @@ impl<'a> Vectors<'a> {
         let weights = self.combine(terms)?;
         let cycles = rows.len() as f64 * 16.0 * self.cost();
         for_each(cycles, rows.chunks(1024).zip(out.chunks_mut(1024)), |(rows, out)| {
-            let mut converted = Rows::<f64>::default();
+            let mut scratch = Rows::<f64>::default();
             for (rows, out) in rows.chunks(32).zip(out.chunks_mut(32)) {
-                self.transform().convert(&self.matrix, rows, &mut converted)?;
+                let fetched = self.fetch(self.transform(), rows, &mut scratch)?;
                 vectorized!(|simd| for (i, out) in out.iter_mut().enumerate() {
-                    *out += dot_row(simd, converted.get(i), &weights);
+                    *out += dot_row(simd, fetched.get(i), &weights);
                 });
             }
             run.check()

@@ -16,6 +16,8 @@ const MOST_ON_DEMAND: usize = 1600;
 const NEAR_BYTES: f64 = 256e3;
 /// A value that costs more cycles than this is cheaper to store and read back than to recompute.
 const EXPENSIVE: f64 = 8.0;
+/// The same for sparse rows, when one working set could hold them all.
+const EXPENSIVE_SPARSE: f64 = 3.0;
 /// The same, when each value is wanted by many solves.
 const EXPENSIVE_FOR_MANY: f64 = 1.5;
 const MANY_SOLVES: usize = 15;
@@ -232,6 +234,10 @@ impl Shape {
             {
                 cost > EXPENSIVE_FOR_MANY
             }
+            // Decomposition would compute each value several times, and index the rows anew for each.
+            () if self.tile.is_sparse() && self.samples <= MEDIUM && cost > EXPENSIVE_SPARSE => {
+                true
+            }
             () if cost <= EXPENSIVE => false,
             // By symmetry, the matrix takes half of its values.
             () if by_rows => wanted? * self.values > 0.5 * entries,
@@ -240,9 +246,10 @@ impl Shape {
     }
 
     /// The bytes that may go to a copy of the rows in double precision. Each solve's verification
-    /// reads its support vectors so.
+    /// reads its support vectors so, and so does each of the linear kernel's gradient updates.
     pub fn room_for_copy(&self, budget: f64) -> f64 {
-        if self.solves_per_sample > FEW_SOLVES { 0.05 * budget } else { 0.0 }
+        let often = self.solves_per_sample > FEW_SOLVES || self.linear.is_some();
+        if often { 0.05 * budget } else { 0.0 }
     }
 
     pub fn wants_pilot(&self, budget: f64) -> bool {
@@ -377,7 +384,7 @@ impl Plan {
         let (largest, root) = (room.clamp(128, LARGEST_WORKING_SET) / 32 * 32, samples.isqrt());
         let (size, worst, kept, visits) = match self.store {
             Store::RowCache => ((2 * root).next_multiple_of(32).clamp(128, 1024), 0.4, 0.5, 4),
-            Store::Expanded => (self.expanded_set, 0.5, 0.05, 8),
+            Store::Expanded => (self.expanded_set, 0.4, 0.35, 8),
             _ if self.streams_rows => (STREAMED_SET, 0.5, 0.15, 8),
             _ => ((6 * root).next_multiple_of(32).clamp(640, 1024), 0.25, 0.3, 0),
         };

@@ -15,20 +15,31 @@ pub struct ViolatingPairs {
 
 impl ViolatingPairs {
     pub fn of(active: &Active) -> Self {
-        Self::scan(active, 8, &mut Vec::new())
+        let mut pairs = Self { up: [f64::NEG_INFINITY; 2], low: [f64::INFINITY; 2] };
+        for side in 0..active.sides() {
+            let (group, offsets) = (active.dual.group(side), &active.i_up[side]);
+            let offsets = offsets.iter().zip(&active.i_low[side]);
+            for (value, (up, low)) in active.neg_gradient[..active.len].iter().zip(offsets) {
+                pairs.up[group] = pairs.up[group].max(value + up);
+                pairs.low[group] = pairs.low[group].min(value + low);
+            }
+        }
+        pairs
     }
 
-    /// Also lists in `worst` the worst variable in each direction from each of so many `buckets`.
+    /// The same in vectors. Also lists in `worst` the worst variable in each direction from each of so many `buckets`.
     /// That needs no sorting, and is more varied than the worst overall, which tend to be
     /// near-duplicates.
     pub fn scan(active: &Active, buckets: usize, worst: &mut Vec<Variable>) -> Self {
         let mut pairs = Self { up: [f64::NEG_INFINITY; 2], low: [f64::INFINITY; 2] };
         let buckets = buckets.min(active.len).max(1);
+        let (mut best, mut start) = (vec![0.0; buckets], vec![0; buckets]);
         worst.clear();
+        worst.reserve(2 * active.sides() * buckets);
         for side in 0..active.sides() {
             let group = active.dual.group(side);
             for (sign, offsets) in [(1.0, &active.i_up[side]), (-1.0, &active.i_low[side])] {
-                let (mut best, mut start) = (vec![f64::NEG_INFINITY; buckets], vec![0; buckets]);
+                best.fill(f64::NEG_INFINITY);
                 let chunks =
                     active.neg_gradient[..active.len].chunks(buckets).zip(offsets.chunks(buckets));
                 vectorized!(|_| for (index, (values, offsets)) in chunks.enumerate() {
@@ -45,7 +56,7 @@ impl ViolatingPairs {
                 worst.extend(
                     winners.map(|bucket| Variable { side, position: start[bucket] + bucket }),
                 );
-                let best = best.into_iter().fold(f64::NEG_INFINITY, f64::max);
+                let best = best.iter().copied().fold(f64::NEG_INFINITY, f64::max);
                 match sign > 0.0 {
                     true => pairs.up[group] = pairs.up[group].max(best),
                     false => pairs.low[group] = pairs.low[group].min(-best),

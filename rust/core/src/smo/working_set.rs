@@ -69,6 +69,10 @@ impl Selector {
 
     /// Finds the maximal violating pairs, and candidates for the next working set.
     pub fn scan(&mut self, active: &Active) -> ViolatingPairs {
+        // A set that holds every variable needs no candidates.
+        if active.parts.len() <= self.plan.size {
+            return ViolatingPairs::of(active);
+        }
         let buckets = (self.plan.size as f64 * self.plan.worst) as usize / 2 / active.sides();
         ViolatingPairs::scan(active, buckets.next_multiple_of(8).max(8), &mut self.worst)
     }

@@ -37,7 +37,7 @@ impl<T: Real> Columns<T> {
             let fetched = source.fetch(&transform, &samples[span.clone()], &mut scratch)?;
             let mut lines = [&[][..]; 32];
             for i in 0..span.len() {
-                lines[i] = fetched.rows.get(fetched.place(i)).values;
+                lines[i] = fetched.get(i).values;
                 norms[span.start + i] = fetched.rows.norms[fetched.place(i)];
             }
             panels.set(span.start, &lines[..span.len()]);
@@ -54,7 +54,7 @@ impl<T: Real> Columns<T> {
             let fetched = source.fetch(&self.transform, &rows[span.clone()], &mut scratch)?;
             let (mut lines, mut norms) = ([&[][..]; WIDE_HEIGHT], [T::default(); WIDE_HEIGHT]);
             for i in 0..span.len() {
-                lines[i] = fetched.rows.get(fetched.place(i)).values;
+                lines[i] = fetched.get(i).values;
                 norms[i] = fetched.rows.norms[fetched.place(i)];
             }
             let (lines, norms) = (&lines[..span.len()], &norms[..span.len()]);
