@@ -16,8 +16,6 @@ const MOST_ON_DEMAND: usize = 1600;
 const NEAR_BYTES: f64 = 256e3;
 /// A value that costs more cycles than this is cheaper to store and read back than to recompute.
 const EXPENSIVE: f64 = 8.0;
-/// The same for sparse rows, when one working set could hold them all.
-const EXPENSIVE_SPARSE: f64 = 3.0;
 /// The same, when each value is wanted by many solves.
 const EXPENSIVE_FOR_MANY: f64 = 1.5;
 const MANY_SOLVES: usize = 15;
@@ -233,10 +231,6 @@ impl Shape {
                 && (self.repeats > 1 || !self.tile.is_dense()) =>
             {
                 cost > EXPENSIVE_FOR_MANY
-            }
-            // Decomposition would compute each value several times, and index the rows anew for each.
-            () if self.tile.is_sparse() && self.samples <= MEDIUM && cost > EXPENSIVE_SPARSE => {
-                true
             }
             () if cost <= EXPENSIVE => false,
             // By symmetry, the matrix takes half of its values.

@@ -9,6 +9,8 @@ use super::Forced;
 const SPARSE_ENTRY_COST: f64 = 2.2;
 const SET_ENTRY_COST: f64 = 0.6;
 const SPARSE_OVERHEAD: f64 = 20.0;
+/// The last, when the columns are so many that each block needs an index.
+const INDEX_OVERHEAD: f64 = 120.0;
 /// Narrower rows gain too little from integers to pay for converting the results.
 const NARROWEST_QUANTISED: usize = 96;
 /// With more nonzeros than this, an inverted index would be mostly full lines, and leave the cache.
@@ -43,7 +45,9 @@ impl Tile {
     pub fn for_rows(rows: &RowShape, forced: &Forced) -> (Self, f64) {
         let sets = rows.has_one_value && rows.nonzeros < 0.5 * LARGEST_SET as f64;
         let entry = if sets { SET_ENTRY_COST } else { SPARSE_ENTRY_COST };
-        let sparse_cost = entry * rows.nonzeros + SPARSE_OVERHEAD;
+        let is_text = !sets && rows.columns >= MANY_FEATURES;
+        let overhead = if is_text { INDEX_OVERHEAD } else { SPARSE_OVERHEAD };
+        let sparse_cost = entry * rows.nonzeros + overhead;
         let sparse = if sets { Self::Sets } else { Self::Sparse };
         let usual = match rows.columns {
             _ if rows.is_hypersparse => return (sparse, sparse_cost),
