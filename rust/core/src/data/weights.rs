@@ -6,7 +6,7 @@ use oxsvm_simd::{Panels, add_scaled, prefetch, vectorized};
 use super::rows::{dot_at, dot_row};
 use crate::{Error, Result};
 
-/// More weights than this are too many for the near caches, and are worth prefetching.
+/// More bytes of weights than this are too many for the near caches, and are worth prefetching.
 pub const FAR_WEIGHTS: usize = 1 << 20;
 /// Dense rows meet this many outputs or more in a matrix product, and fewer in dot products.
 const MANY_OUTPUTS: usize = 4;
@@ -64,7 +64,7 @@ impl<'a> PackedWeights<'a> {
                     let entries = matrix.row(row(i), &mut buffer);
                     let line = |j: usize| &values[j * outputs..][..outputs];
                     // Asking for all of a row's weights first lets the waits for them overlap.
-                    if values.len() > FAR_WEIGHTS {
+                    if size_of_val(values) > FAR_WEIGHTS {
                         entries.for_each(
                             #[inline(always)]
                             |j, _| prefetch(line(j)),

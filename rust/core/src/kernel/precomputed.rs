@@ -1,7 +1,7 @@
 //! Kernel values that are already in memory: a precomputed matrix, or a Gram matrix of our own.
 
 use oxsvm_plugin::{Layout, Matrix, Values};
-use oxsvm_simd::Real;
+use oxsvm_simd::{Real, prefetch};
 
 use super::{AlignedRuns, Sink, Term, TileValues, spans};
 use crate::Result;
@@ -77,6 +77,16 @@ impl Precomputed<'_> {
         }
     }
 
+    /// Starts fetching scattered columns, each of which is a trip to main memory.
+    fn prefetch(&self, sample: u32, columns: &GatherIndex) {
+        let start = self.offsets(sample).0;
+        let scattered = if columns.runs.is_none() { &columns.each[..] } else { &[] };
+        match self.matrix.values {
+            Values::Single(values) => scattered.iter().for_each(|at| prefetch(&values[start + at..][..1])),
+            Values::Double(values) => scattered.iter().for_each(|at| prefetch(&values[start + at..][..1])),
+        }
+    }
+
     pub(super) fn diagonal(&self, sample: u32) -> f64 {
         let (row, column) = self.offsets(sample);
         match self.matrix.values {
@@ -94,8 +104,9 @@ impl Precomputed<'_> {
         let (indices, stride) = (self.locate(samples), samples.len().max(1));
         let mut values = vec![T::default(); 4 * stride];
         for span in spans(rows.len(), 4) {
-            for (line, &row) in values.chunks_mut(stride).zip(&rows[span.clone()]) {
-                self.read(row, &indices, line);
+            for (line, row) in values.chunks_mut(stride).zip(span.clone()) {
+                rows.get(row + 2).into_iter().for_each(|&later| self.prefetch(later, &indices));
+                self.read(rows[row], &indices, line);
             }
             sink(TileValues::new(span, 0..samples.len(), &values, stride))?;
         }

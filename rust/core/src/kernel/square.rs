@@ -9,6 +9,8 @@ use crate::runtime::{Run, for_each};
 
 /// Rows that are computed together.
 const STRIP: usize = 64;
+/// Cycles to fetch a stored value that lies far from the last.
+const GATHER_CYCLES: f64 = 10.0;
 
 impl Gram<'_> {
     /// Writes the values to `out`, whose rows may be padded.
@@ -23,9 +25,11 @@ impl Gram<'_> {
             _ if self.tile().is_sparse() => {
                 (side / 12).next_multiple_of(STRIP).clamp(STRIP, INDEX_SPAN)
             }
+            Self::Precomputed(_) => STRIP / 4,
             _ => STRIP,
         };
-        let cycles = (side * side) as f64 * self.cost();
+        let cost = if let Self::Precomputed(_) = self { GATHER_CYCLES } else { self.cost() };
+        let cycles = (side * side) as f64 * cost;
         for_each(cycles, out.chunks_mut(strip * stride).enumerate(), |(index, lines)| {
             let (first, own) = (index * strip, &samples[index * strip..][..lines.len() / stride]);
             if let Self::Precomputed(_) = self {

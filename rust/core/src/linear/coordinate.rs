@@ -342,6 +342,7 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
             vectorized!(
                 |simd| for (i, scores) in (512 * chunk..).zip(scores.chunks_exact_mut(k)) {
                     let scores = &mut scores[..W::outputs(k)];
+                    self.weights.prefetch(design, (i + 1).min(design.len() - 1), &mut buffer);
                     self.score(simd, W::row(design, i, &mut buffer), &ended, scores);
                 }
             );

@@ -54,7 +54,7 @@ impl<T: Real, const L: usize, const FULL: bool> Weights for Lanes<T, L, FULL> {
 
     #[inline(always)]
     fn prefetch(&self, design: &Design, index: usize, buffer: &mut RowBuffer) {
-        if L > 1 && self.values.len() > FAR_WEIGHTS {
+        if L > 1 && size_of_val(&self.values[..]) > FAR_WEIGHTS {
             for &column in design.row(index, buffer).indices.unwrap_or_default() {
                 prefetch(&self.values[column as usize * L..][..1]);
             }
