@@ -12,6 +12,7 @@ mod seeds;
 mod spectrum;
 mod subsequence;
 mod weighted_degree;
+mod weightings;
 mod window_table;
 mod windows;
 
@@ -20,8 +21,8 @@ use pairwise::Normalised;
 pub use spectrum::Spectrum;
 use windows::Windows;
 
-pub type GappedKmer = Normalised<Windows<windows::GappedKmer>>;
-pub type Mismatch = Normalised<Windows<windows::Mismatch>>;
+pub type GappedKmer = Normalised<Windows<weightings::GappedKmer>>;
+pub type Mismatch = Normalised<Windows<weightings::Mismatch>>;
 pub type Subsequence = Normalised<subsequence::Subsequence>;
 pub type WeightedDegree = Normalised<weighted_degree::WeightedDegree>;
 

@@ -1,16 +1,14 @@
-//! The mismatch and gapped k-mer kernels, which differ only in how they weigh Hamming distances.
+//! Kernels that weigh each pair of windows by its Hamming distance, and the choice of a way to find them.
 
 use std::iter::repeat;
 use std::marker::PhantomData;
 
-use oxsvm_plugin::{Kind, Param, Params};
+use oxsvm_plugin::{Param, Params};
 use oxsvm_simd::Real;
 use oxsvm_simd::headroom::Headroom;
 
-use crate::NORMALIZE;
-use crate::alphabet::{ALPHABET, Alphabet, complement, is_unknown};
-use crate::convolution::eigenvalues;
-use crate::hamming::{Hamming, LONGEST_WINDOW, Rows, choose};
+use crate::alphabet::{Alphabet, complement, is_unknown};
+use crate::hamming::{Hamming, Rows};
 use crate::neighbourhood::Neighbourhood;
 use crate::pairwise::{Collapsed, Pairwise, longest};
 use crate::seeds::Seeds;
@@ -22,8 +20,6 @@ const LOOKUP_CYCLES: f64 = 1.5;
 const FAR_LOOKUP_CYCLES: f64 = 20.0;
 /// A string with an unknown base stays out of a table if each such window would reach more entries.
 const MOST_NEIGHBOURS: f64 = 5e4;
-/// The estimated kernels' weights are exact up to this window.
-const LONGEST_ESTIMATED: usize = 20;
 /// The rows and columns that are usually compared at once.
 const USUAL_BLOCK: [f64; 2] = [256.0, 64.0];
 /// The scratch space of a comparison: a panel's other strands, and a few vectors.
@@ -45,13 +41,13 @@ pub struct Windows<W> {
     both_strands: bool,
     alphabet: Alphabet,
     /// The mismatch kernel's, whose weights do not cover unknown bases.
-    neighbourhood: Option<Neighbourhood>,
-    rbf_gamma: Option<f64>,
+    pub(crate) neighbourhood: Option<Neighbourhood>,
+    pub(crate) rbf_gamma: Option<f64>,
     weighting: PhantomData<W>,
 }
 
 impl<W> Windows<W> {
-    fn new(params: &Params, hamming: Hamming, psd: bool, both_strands: bool) -> Self {
+    pub(crate) fn new(params: &Params, hamming: Hamming, psd: bool, both_strands: bool) -> Self {
         let alphabet = Alphabet::new(params, both_strands);
         let seeds = Seeds::new(hamming.window, hamming.weights.len() - 1);
         Self {
@@ -290,116 +286,4 @@ impl<W: Weighting> Pairwise for Windows<W> {
             Collapsed { sum: Box::new(move |string| table.sum(string)), left_out }
         })
     }
-}
-
-/// Leslie, Eskin, Cohen, Weston and Noble (2004).
-pub struct Mismatch;
-
-impl Weighting for Mismatch {
-    const NAME: &str = "mismatch";
-    const DOC: &str = "The dot product of counts of k-mers, each counted wherever it occurs with up to m mismatches.";
-    const PARAMS: &[Param] = &[
-        Param::new("k", Kind::Integer, 5.0, "The length of the k-mers."),
-        Param::new("m", Kind::Integer, 1.0, "The most mismatches."),
-        ALPHABET,
-        Param::new(
-            "alphabet_size",
-            Kind::Integer,
-            f64::NAN,
-            "None is 4 for DNA, and otherwise the number of symbols in the training strings.",
-        ),
-        NORMALIZE,
-    ];
-
-    fn kernel(params: &Params) -> Result<Windows<Self>, String> {
-        let k = params.count("k", (1, 64))?;
-        let m = params.count("m", (0, k))?;
-        let symbols = params.count_or("alphabet_size", (2, 1 << 21), 4)? as f64;
-        let neighbourhood = Neighbourhood { k, m, symbols };
-        let hamming = Hamming { window: k, weights: neighbourhood.weights() };
-        Ok(Windows {
-            neighbourhood: Some(neighbourhood),
-            ..Windows::new(params, hamming, true, false)
-        })
-    }
-}
-
-/// Ghandi, Lee, Mohammad-Noori and Beer (2014).
-pub struct GappedKmer;
-
-impl Weighting for GappedKmer {
-    const NAME: &str = "gapped_kmer";
-    const DOC: &str =
-        "Over all pairs of windows with j <= max_mismatch mismatches, the sum of C(length - j, k).";
-    const PARAMS: &[Param] = &[
-        Param::new("length", Kind::Integer, 10.0, "The length of the windows."),
-        Param::new("k", Kind::Integer, 6.0, "How many positions of a window must match."),
-        Param::new(
-            "max_mismatch",
-            Kind::Integer,
-            f64::NAN,
-            "None leaves out no pair. Less is faster, but not positive semi-definite.",
-        ),
-        Param::new(
-            "kernel_type",
-            Kind::Integer,
-            0.0,
-            "As in LS-GKM: 0 counts gapped k-mers, 1 estimates the windows' counts from them, 2 does \
-             so with a truncated filter, and 3 is an RBF kernel on top of 2.",
-        ),
-        Param::new("rbf_gamma", Kind::Real, 1.0, "Type 3 is exp(rbf_gamma * (type 2 - 1))."),
-        Param::new(
-            "reverse_complement",
-            Kind::Flag,
-            0.0,
-            "Read as DNA in either case, and also compare with the other strand.",
-        ),
-        ALPHABET,
-        NORMALIZE,
-    ];
-
-    fn kernel(params: &Params) -> Result<Windows<Self>, String> {
-        let window = params.count("length", (1, LONGEST_WINDOW))?;
-        let k = params.count("k", (1, window))?;
-        let (kind, gamma) = (params.count("kernel_type", (0, 3))?, params.real("rbf_gamma"));
-        let mut weights = match kind {
-            0 => (0..=window - k).map(|distance| choose(window - distance, k)).collect(),
-            _ => estimated_weights(params.count("length", (1, LONGEST_ESTIMATED))?, k, kind > 1),
-        };
-        let most = params.count_or("max_mismatch", (0, window), window)?;
-        let psd = most + 1 >= weights.len();
-        weights.truncate(most + 1);
-        if gamma < 0.0 {
-            return Err(format!("rbf_gamma cannot be negative, got {gamma}"));
-        }
-        let kernel = Windows::new(
-            params,
-            Hamming { window, weights },
-            psd,
-            params.flag("reverse_complement"),
-        );
-        Ok(Windows { rbf_gamma: (kind == 3).then_some(gamma), ..kernel })
-    }
-}
-
-/// By distance: the dot product of two windows' estimates of all windows' counts.
-///
-/// The least-squares estimate from gapped k-mers is the projection onto functions of at most `k`
-/// positions (Ghandi, Mohammad-Noori and Beer, 2014). A `truncated` filter ends where it first is
-/// not positive.
-fn estimated_weights(window: usize, k: usize, truncated: bool) -> Vec<f64> {
-    let by_distance = |scaling: &[f64]| {
-        Vec::from_iter(
-            eigenvalues(scaling, window, 4).into_iter().map(|x| x / 4f64.powi(window as i32)),
-        )
-    };
-    let mut filter = by_distance(&vec![1.0; k + 1]);
-    if !truncated {
-        return filter;
-    }
-    filter.truncate(filter.iter().take_while(|&&weight| weight > 0.0).count());
-    let mut weights =
-        by_distance(&Vec::from_iter(eigenvalues(&filter, window, 4).into_iter().map(|x| x * x)));
-    weights.truncate(2 * filter.len() - 1);
-    weights
 }

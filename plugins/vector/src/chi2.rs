@@ -2,7 +2,7 @@
 
 use oxsvm_plugin::{Kernel, Kind, Param, Params};
 use oxsvm_simd::prelude::*;
-use oxsvm_simd::{Real, Step, exp2, map_in_place, vectorized};
+use oxsvm_simd::{Real, Step, exp2_in_place};
 
 use crate::on_rows;
 use crate::rows::{Block, Form, Rows};
@@ -66,12 +66,7 @@ pub struct Chi2 {
 impl Chi2 {
     fn block<T: Real>(&self, block: Block, out: &mut [T]) {
         distances(block, -self.gamma * std::f64::consts::LOG2_E, out);
-        vectorized!(|simd| map_in_place(
-            simd,
-            out,
-            #[inline(always)]
-            |x| exp2::<T, _>(simd, x)
-        ));
+        exp2_in_place(out, 1.0);
     }
 }
 

@@ -7,7 +7,7 @@ use std::f64::consts::LOG2_E;
 
 use oxsvm_plugin::{Kernel, Kind, Param, Params};
 use oxsvm_simd::prelude::*;
-use oxsvm_simd::{Multiply, Real, Step, exp2, map_in_place, splat, vectorized};
+use oxsvm_simd::{Multiply, Real, Step, exp2, exp2_in_place, map_in_place, splat, vectorized};
 
 use crate::on_rows;
 use crate::rows::{Block, Form, Rows};
@@ -81,13 +81,7 @@ pub struct Laplacian {
 impl Laplacian {
     fn block<T: Real>(&self, block: Block, out: &mut [T]) {
         distances::<T, Absolute, Overlap, 1>(block, out);
-        let factor = T::of(-self.gamma * LOG2_E);
-        vectorized!(|simd| map_in_place(
-            simd,
-            out,
-            #[inline(always)]
-            |x| exp2::<T, _>(simd, x * factor)
-        ));
+        exp2_in_place(out, -self.gamma * LOG2_E);
     }
 }
 

@@ -24,7 +24,9 @@ pub use memory::{Aligned, prefetch, prefetch_beyond};
 pub use postings::{INDEX_SPAN, Postings};
 pub use real::{Real, Vector, exp2, lanes, load, rough_inverse_root, splat, tanh};
 pub use sets::{LARGEST_SET, SET_SPAN, count_shared};
-pub use slices::{Strided, add_line_dots, add_lines, add_scaled, dot, map_in_place, spans};
+pub use slices::{
+    Strided, add_line_dots, add_lines, add_scaled, dot, exp2_in_place, map_in_place, spans,
+};
 pub use sparse::{
     Entries, MANY_FEATURES, Multiply, SparseRows, Step, differences, fold_sparse, sparse_span,
 };

@@ -70,6 +70,16 @@ pub fn map_in_place<T: Real, S: Simd>(
     }
 }
 
+/// Replaces each value x with 2^(`factor` x).
+pub fn exp2_in_place<T: Real>(values: &mut [T], factor: f64) {
+    vectorized!(|simd| map_in_place(
+        simd,
+        values,
+        #[inline(always)]
+        |x| exp2::<T, _>(simd, x * T::of(factor))
+    ));
+}
+
 /// Lines, or single values, that start `stride` apart.
 pub struct Strided<V> {
     pub values: V,

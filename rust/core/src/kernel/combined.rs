@@ -1,6 +1,6 @@
 //! Kernels made of others: sums, products, and functions of one kernel's values.
 
-use oxsvm_simd::{Real, exp2, map_in_place, spans, vectorized};
+use oxsvm_simd::{Real, exp2_in_place, spans, vectorized};
 
 use super::{Columns, Gram, SPAN, Sink, TileValues};
 use crate::Result;
@@ -102,7 +102,7 @@ impl Map<'_> {
         inner.sweep(rows, packed, &mut |tile| {
             let stride = tile.columns.len().max(1);
             values.resize(tile.rows.len() * stride, T::default());
-            vectorized!(|simd| {
+            vectorized!(|_simd| {
                 for (row, out) in tile.rows.clone().zip(values.chunks_mut(stride)) {
                     let pairs = out.iter_mut().zip(tile.line(row));
                     match self {
@@ -119,15 +119,10 @@ impl Map<'_> {
                         }
                     }
                 }
-                if let Self::Rbf { .. } = self {
-                    map_in_place(
-                        simd,
-                        &mut values,
-                        #[inline(always)]
-                        |x| exp2::<T, _>(simd, x),
-                    );
-                }
             });
+            if let Self::Rbf { .. } = self {
+                exp2_in_place(&mut values, 1.0);
+            }
             sink(TileValues::new(tile.rows, tile.columns, &values, stride))
         })
     }

@@ -82,8 +82,12 @@ impl Precomputed<'_> {
         let start = self.offsets(sample).0;
         let scattered = if columns.runs.is_none() { &columns.each[..] } else { &[] };
         match self.matrix.values {
-            Values::Single(values) => scattered.iter().for_each(|at| prefetch(&values[start + at..][..1])),
-            Values::Double(values) => scattered.iter().for_each(|at| prefetch(&values[start + at..][..1])),
+            Values::Single(values) => {
+                scattered.iter().for_each(|at| prefetch(&values[start + at..][..1]))
+            }
+            Values::Double(values) => {
+                scattered.iter().for_each(|at| prefetch(&values[start + at..][..1]))
+            }
         }
     }
 

@@ -7,7 +7,7 @@
 use std::f64::consts::LOG2_E;
 
 use oxsvm_simd::headroom::zeros;
-use oxsvm_simd::{exp2, map_in_place, vectorized};
+use oxsvm_simd::{exp2_in_place, vectorized};
 
 use crate::Result;
 use crate::runtime::{Run, for_each};
@@ -76,20 +76,15 @@ impl ProductKernel<'_> {
     /// Writes each entry's factor of the kernel against the panel's vectors.
     fn factors(&self, rows: &[f64], panel: &[Lanes], out: &mut [Lanes]) {
         let scale = -self.gamma * LOG2_E;
-        vectorized!(|simd| {
+        vectorized!(|_simd| {
             for ((out, &x), lanes) in out.iter_mut().zip(rows).zip(panel.iter().cycle()) {
                 for (out, y) in out.iter_mut().zip(lanes) {
                     let distance = (x - y).abs();
                     *out = scale * distance * if self.is_squared { distance } else { 1.0 };
                 }
             }
-            map_in_place(
-                simd,
-                out.as_flattened_mut(),
-                #[inline(always)]
-                |x| exp2::<f64, _>(simd, x),
-            );
         });
+        exp2_in_place(out.as_flattened_mut(), 1.0);
     }
 
     /// Adds the Shapley values of the game between a row's factors and a background row's.
