@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use oxsvm_plugin::{Matrix, Row, RowBuffer, Samples, checkpoint};
+use oxsvm_plugin::{Matrix, RowBuffer, Samples, checkpoint};
 use oxsvm_simd::headroom::zeros;
 use oxsvm_simd::{
     LARGEST_SET, Panels, Real, SET_SPAN, SparseRows, Step, count_shared, spans, vectorized,
@@ -80,7 +80,7 @@ impl Rows {
             let (mut mass, mut square, line) =
                 (0.0, 0.0, &mut dense[i * centre.len()..][..centre.len()]);
             rows.sparse.reserve(if line.is_empty() { row.values.len() } else { 0 });
-            for_each_nonzero(row, |column, x| {
+            vectorized!(|_| row.for_each_nonzero(|column, x| {
                 let x = scale * x;
                 (mass, square, is_binary) =
                     (mass + x.abs(), square + x * x, is_binary & (x == 1.0));
@@ -93,7 +93,7 @@ impl Rows {
                     Ok(column) => line[column] = x,
                     Err(_) => {}
                 }
-            });
+            }));
             line.iter_mut().zip(&centre).for_each(|(x, centre)| *x -= centre);
             rows.sparse.end_row();
             rows.masses.push(mass);
@@ -210,19 +210,6 @@ impl Rows {
         };
         Some(rows.iter().map(|&row| &values[row as usize * self.width..][..self.width]).collect())
     }
-}
-
-/// Dense storage of sparse rows is mostly zeros, so vectors find the rest.
-fn for_each_nonzero(row: Row, mut visit: impl FnMut(usize, f64)) {
-    vectorized!(|_| for (first, values) in (0..).step_by(64).zip(row.values.chunks(64)) {
-        let mut flags = 0;
-        (0..values.len()).for_each(|i| flags |= u64::from(values[i] != 0.0) << i);
-        while flags != 0 {
-            let at = first + flags.trailing_zeros() as usize;
-            visit(row.indices.map_or(at, |indices| indices[at] as usize), row.values[at]);
-            flags &= flags - 1;
-        }
-    });
 }
 
 /// Without overflow. Zero for a row of zeros.

@@ -117,6 +117,22 @@ impl<T: Copy> Row<'_, T> {
     }
 }
 
+impl Row<'_> {
+    /// [`Self::for_each`] without the zeros, which it skips many at a time.
+    #[inline(always)]
+    pub fn for_each_nonzero(self, mut visit: impl FnMut(usize, f64)) {
+        for (first, values) in (0..).step_by(32).zip(self.values.chunks(32)) {
+            let mut flags = 0;
+            (0..values.len()).for_each(|i| flags |= u32::from(values[i] != 0.0) << i);
+            while flags != 0 {
+                let at = first + flags.trailing_zeros() as usize;
+                visit(self.indices.map_or(at, |indices| indices[at] as usize), self.values[at]);
+                flags &= flags - 1;
+            }
+        }
+    }
+}
+
 impl<'a> Matrix<'a> {
     /// A row-major matrix.
     pub fn dense(values: &'a [f64], rows: usize, columns: usize) -> Self {

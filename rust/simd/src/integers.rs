@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use crate::{Aligned, TILE_ROWS, vectorized};
+use crate::{Aligned, TILE_ROWS, prefetch_beyond, vectorized};
 
 /// Vectors of integers, two entries to a word, transposed in panels two SIMD vectors wide.
 pub struct IntegerPanels {
@@ -44,7 +44,10 @@ impl IntegerPanels {
     pub fn dots(&self, rows: &[&[i32]], vectors: Range<usize>, out: &mut [i32], stride: usize) {
         vectorized!(|simd| for first in vectors.clone().step_by(self.width) {
             let panel = &self.words[first * self.depth..][..self.width * self.depth];
+            let mut shares = panel.chunks(panel.len().div_ceil(rows.len().div_ceil(TILE_ROWS)));
             for (rows, out) in rows.chunks(TILE_ROWS).zip(out.chunks_mut(TILE_ROWS * stride)) {
+                // Each group of rows asks for its share of the next panel.
+                prefetch_beyond(shares.next().filter(|_| rows.len() > 3).unwrap_or_default(), size_of_val(panel));
                 let out = &mut out[first - vectors.start..];
                 match rows.len() {
                     1 => tile::<_, 1>(simd, rows, panel, out, stride),

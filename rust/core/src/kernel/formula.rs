@@ -123,16 +123,22 @@ impl Formula {
                     |x| tanh::<T, S>(simd, x + T::of(coef0)),
                 );
             }
-            Self::Polynomial { coef0, degree, .. } => {
-                map_in_place(
-                    simd,
-                    values,
-                    #[inline(always)]
-                    |x| power::<T, S>(simd, x + T::of(coef0), degree),
-                );
-            }
+            // The usual degrees are constants, which takes the loop over their bits away.
+            Self::Polynomial { coef0, degree: 2, .. } => raise(simd, values, coef0, 2),
+            Self::Polynomial { coef0, degree: 3, .. } => raise(simd, values, coef0, 3),
+            Self::Polynomial { coef0, degree, .. } => raise(simd, values, coef0, degree),
         }
     }
+}
+
+#[inline(always)]
+fn raise<T: Real, S: Simd>(simd: S, values: &mut [T], coef0: f64, degree: u32) {
+    map_in_place(
+        simd,
+        values,
+        #[inline(always)]
+        |x| power::<T, S>(simd, x + T::of(coef0), degree),
+    );
 }
 
 #[inline(always)]

@@ -8,7 +8,7 @@
 use std::collections::HashMap;
 
 use oxsvm_plugin::{Layout, Matrix, RowBuffer};
-use oxsvm_simd::SparseRows;
+use oxsvm_simd::{SparseRows, vectorized};
 use oxsvm_simd::headroom::zeros;
 
 use super::{Design, Intercept};
@@ -161,17 +161,16 @@ impl Copy {
             entries.clear();
             block.fill(0.0);
             (0..self.offset.len()).for_each(|k| block[k] = -self.centre[k]);
-            matrix.row(i, &mut buffer).for_each(|column, x| {
+            vectorized!(|_| matrix.row(i, &mut buffer).for_each_nonzero(|column, x| {
                 match self.offset.binary_search(&(column as u32)) {
                     Ok(k) => block[k] += x,
-                    Err(_) if x == 0.0 => {}
                     Err(before) if plain + self.offset.len() == matrix.columns => {
                         entries.push((column - before, x))
                     }
                     Err(_) => entries
                         .push((self.plain.partition_point(|&other| (other as usize) < column), x)),
                 }
-            });
+            }));
             if let Some((normal, landing)) = &self.reflection {
                 reflect(&mut block, normal);
                 block[0] += landing;

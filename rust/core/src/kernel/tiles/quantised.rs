@@ -216,20 +216,16 @@ impl<T: Real> Columns<T> {
         let (formula, stride) = (self.transform.formula, dense::span::<T>());
         let lines: Vec<&[i32]> = places.iter().map(|&place| quantised.row(place)).collect();
         // RBF wants minus half the squared distance, and the others the dot product.
-        let norm_share = i32::from(matches!(formula, Formula::Rbf { .. }));
+        let norm_mask = -i32::from(matches!(formula, Formula::Rbf { .. }));
         let scale = T::of(0.5 * (self.grid.step * formula.scale()).powi(2));
         for columns in spans(self.squares.len(), stride) {
             self.panels.dots(&lines, columns.clone(), dots, stride);
             vectorized!(|simd| for ((line, dots), &place) in
                 values.chunks_mut(stride).zip(dots.chunks(stride)).zip(places)
             {
-                for ((value, dot), other) in
-                    line.iter_mut().zip(dots).zip(&self.squares[columns.clone()])
-                {
-                    *value = scale
-                        * T::of(f64::from(
-                            2 * dot - norm_share * (quantised.squares[place] + other),
-                        ));
+                let (own, others) = (quantised.squares[place], &self.squares[columns.clone()]);
+                for ((value, dot), other) in line.iter_mut().zip(dots).zip(others) {
+                    *value = scale * T::of(f64::from(2 * dot - (norm_mask & (own + other))));
                 }
                 formula.apply(simd, &mut line[..columns.len()]);
             });
