@@ -47,7 +47,10 @@ impl IntegerPanels {
             let mut shares = panel.chunks(panel.len().div_ceil(rows.len().div_ceil(TILE_ROWS)));
             for (rows, out) in rows.chunks(TILE_ROWS).zip(out.chunks_mut(TILE_ROWS * stride)) {
                 // Each group of rows asks for its share of the next panel.
-                prefetch_beyond(shares.next().filter(|_| rows.len() > 3).unwrap_or_default(), size_of_val(panel));
+                prefetch_beyond(
+                    shares.next().filter(|_| rows.len() > 3).unwrap_or_default(),
+                    size_of_val(panel),
+                );
                 let out = &mut out[first - vectors.start..];
                 match rows.len() {
                     1 => tile::<_, 1>(simd, rows, panel, out, stride),

@@ -8,8 +8,8 @@
 use std::collections::HashMap;
 
 use oxsvm_plugin::{Layout, Matrix, RowBuffer};
-use oxsvm_simd::{SparseRows, vectorized};
 use oxsvm_simd::headroom::zeros;
+use oxsvm_simd::{SparseRows, vectorized};
 
 use super::{Design, Intercept};
 use crate::Result;

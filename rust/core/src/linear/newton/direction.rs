@@ -163,11 +163,16 @@ impl System<'_> {
         Ok(Some(direction))
     }
 
+    /// How many have terms.
+    pub fn rows(&self) -> usize {
+        if self.outputs == 1 { self.terms.len() } else { by_row(self.terms).count() }
+    }
+
     /// A sample of the rows that stands for them all, if that saves much.
     fn thinned(&self, size: usize) -> Vec<HessianTerm> {
-        let rows = by_row(self.terms).count() as f64;
-        let products: f64 =
-            by_row(self.terms).map(|row| (row.len() * (row.len() + 1) / 2) as f64).sum();
+        let pairs = |row: &[HessianTerm]| (row.len() * (row.len() + 1) / 2) as f64;
+        let rows = self.rows() as f64;
+        let products = if self.outputs == 1 { rows } else { by_row(self.terms).map(pairs).sum() };
         let wanted = (ROWS_PER_WEIGHT * size + 500) as f64;
         // A sample would miss the rare columns of sparse data.
         if (self.design.matrix.is_sparse() && self.outputs == 1)

@@ -45,13 +45,13 @@ impl Contrast {
 /// Replaces `vector` with the direction, or returns false if this is not the best way to it.
 pub fn solve(system: &System, vector: &mut [f64], run: &Run) -> Result<bool> {
     let (design, coupled) = (system.design, system.outputs > 1);
-    let rows: Vec<u32> = by_row(system.terms).map(|terms| terms[0].row).collect();
-    let count = system.terms.len() - if coupled { rows.len() } else { 0 };
-    if !design.shape.suits_woodbury(count, rows.len(), vector.len())
+    let count = system.terms.len() - if coupled { system.rows() } else { 0 };
+    if !design.shape.suits_woodbury(count, system.rows(), vector.len())
         || system.intercept_penalty == 0.0
     {
         return Ok(false);
     }
+    let rows: Vec<u32> = by_row(system.terms).map(|terms| terms[0].row).collect();
     let (side, leverage) = (design.width() + 1, design.bias() / system.intercept_penalty);
     let products = products(system, &rows, run)?;
     let contrasts = contrasts(system);
