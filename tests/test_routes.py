@@ -137,6 +137,16 @@ def test_a_few_epochs_before_newtons_method(fit, model):
     assert objective(model, X, y) == pytest.approx(best, rel=1e-4)
 
 
+def test_l1_reaches_a_large_cost_in_stages(fit):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 60))
+    y = (X @ rng.normal(size=60) > 0).astype(int)
+    model = LinearSVC(penalty="l1", C=100)
+    assert "by way of a lower C" in fit(model, X, y)
+    best = least_objective(model, X, y, np.ones(len(y)))
+    assert objective(model, X, y) == pytest.approx(best, rel=1e-4)
+
+
 def test_a_small_cost_takes_few_epochs():
     """The intercept must not lag behind the weights, as it did with unbalanced classes."""
     X = sp.random_array((5000, 3000), density=0.005, rng=0, format="csr")

@@ -13,12 +13,14 @@ use oxsvm_simd::{prefetch, vectorized};
 use super::Task;
 
 /// Every array here has an entry for each row and, within that, each output.
+#[derive(Clone)]
 pub struct Loss {
     pub outputs: usize,
     pub costs: Vec<f64>,
     pub shape: Shape,
 }
 
+#[derive(Clone)]
 pub enum Shape {
     /// The distance from the score to an interval, or its square. Outputs are independent.
     Intervals { low: Vec<f64>, high: Vec<f64>, squared: bool },

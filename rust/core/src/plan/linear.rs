@@ -10,6 +10,11 @@ const TINY_TOL: f64 = 1e-10;
 const MOST_LANES: usize = 16;
 /// Newton's method gains from a few epochs beforehand if it costs more of them than this.
 const DEAR_NEWTON: f64 = 15.0;
+/// With the L1 penalty and fewer rows than this for each column, C rises tenfold in stages: from at
+/// least this many times the least useful one, and in no more than so many.
+const SCARCE_ROWS: usize = 8;
+const FIRST_EXCESS: f64 = 15.0;
+const MOST_STAGES: i32 = 4;
 /// Dense storage with a smaller share of nonzeros is worth compressing.
 const SPARSE: f64 = 0.15;
 
@@ -116,6 +121,15 @@ impl Rows {
     pub fn suits_woodbury(&self, unknowns: usize, rows: usize, weights: usize) -> bool {
         let cycles = (unknowns as f64).powi(3) / 25.0 + (rows as f64).powi(2) * self.product_cost();
         unknowns > 0 && cycles <= (weights as f64).powi(3) / 50.0
+    }
+
+    /// The shares of C to solve for first with the L1 penalty, given how many times C is above the
+    /// least that gives a model. With few rows for the columns and a large C, hardly more rows have a
+    /// loss than weights are nonzero, and from a cold start each Newton step soon meets another.
+    pub fn lower_costs(&self, excess: impl Fn() -> f64) -> impl Iterator<Item = f64> {
+        let is_scarce = self.count < SCARCE_ROWS * self.columns;
+        let stages = if is_scarce { (excess() / FIRST_EXCESS).log10() as i32 } else { 0 };
+        (1..=stages.min(MOST_STAGES)).rev().map(|stage| 0.1f64.powi(stage))
     }
 
     /// Whether a lasso on so many `weights` forms its Hessian, and does not work on the columns.

@@ -19,6 +19,8 @@ use crate::runtime::{Run, Stop};
 
 /// A working set takes in this many violators, or as many as there are nonzero weights.
 const FEWEST_NEW: usize = 100;
+/// The gap to which a lower C is solved on the way.
+const ROUGH_GAP: f64 = 0.3;
 
 /// Goes on from `point`.
 pub fn solve(
@@ -28,6 +30,21 @@ pub fn solve(
     limits: Limits,
     run: &Run,
 ) -> Result<()> {
+    let is_cold = point.weights.iter().all(|&weight| weight == 0.0);
+    let steepest = || {
+        let zeros = vec![0.0; design.len()];
+        let (mut duals, mut neg_gradient) = (zeros.clone(), vec![0.0; design.width() + 1]);
+        write_gradient(design, loss, &zeros, &mut duals, &mut neg_gradient);
+        neg_gradient[..design.width()].iter().fold(0.0, |most: f64, x| most.max(x.abs()))
+    };
+    for share in design.shape.lower_costs(steepest).filter(|_| is_cold) {
+        run.note(|| "route: by way of a lower C".into());
+        let mut easier = loss.clone();
+        easier.costs.iter_mut().for_each(|cost| *cost *= share);
+        run.in_time(iterate(design, &easier, point, Limits { tol: ROUGH_GAP, ..limits }, run))?;
+        // That gap is not this problem's.
+        point.report.gap = f64::INFINITY;
+    }
     let stop = run.in_time(iterate(design, loss, point, limits, run))?;
     point.report.stop = stop.unwrap_or(Stop::OutOfTime);
     Ok(())
@@ -53,14 +70,7 @@ fn iterate(
         design.multiply(&point.weights, &mut scores, run)?;
     }
     loop {
-        loss.proximal_duals(0, &scores, &zeros, 0.0, &mut point.duals);
-        neg_gradient.fill(0.0);
-        design.add_rows(
-            0,
-            &Vec::from_iter(point.duals.iter().zip(&loss.costs).map(|(dual, cost)| dual * cost)),
-            1,
-            &mut neg_gradient,
-        );
+        write_gradient(design, loss, &scores, &mut point.duals, &mut neg_gradient);
         let violators = Vec::from_iter((0..width as u32).filter(|&j| {
             neg_gradient[j as usize].abs() > 1.0 + 1e-12 && point.weights[j as usize] == 0.0
         }));
@@ -128,6 +138,20 @@ fn iterate(
         chosen().for_each(|j| point.weights[j] += length * std::mem::take(&mut direction[j]));
         scores.iter_mut().zip(&changes).for_each(|(score, change)| *score += length * change);
     }
+}
+
+/// Writes the `duals` that these `scores` give, and the loss's negative gradient.
+fn write_gradient(
+    design: &Design,
+    loss: &Loss,
+    scores: &[f64],
+    duals: &mut [f64],
+    out: &mut [f64],
+) {
+    loss.proximal_duals(0, scores, &vec![0.0; scores.len()], 0.0, duals);
+    let factors = Vec::from_iter(duals.iter().zip(&loss.costs).map(|(dual, cost)| dual * cost));
+    out.fill(0.0);
+    design.add_rows(0, &factors, 1, out);
 }
 
 /// Halves the step while that helps, or until it beats `start`. Returns it and its objective.
