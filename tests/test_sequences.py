@@ -94,9 +94,10 @@ def masked(strings):
     ],
     ids=str,
 )
-def test_a_large_fit_goes_through_tables_to_the_same_optimum(kind, kernel, caplog):
+@pytest.mark.parametrize("every", [50, 900], ids=["many with N", "few with N"])
+def test_a_large_fit_goes_through_tables_to_the_same_optimum(every, kind, kernel, caplog):
     strings, labels = dna(2500, 60)
-    strings[::50], labels = masked(strings[::50]), labels ^ (np.arange(2500) % 7 == 0)
+    strings[::every], labels = masked(strings[::every]), labels ^ (np.arange(2500) % 7 == 0)
     with caplog.at_level(logging.DEBUG, "oxsvm"):
         model = kind(kernel=kernel, tol=1e-5).fit(strings, labels)
     assert "Expanded" in caplog.text

@@ -14,6 +14,19 @@ const PIECE: usize = 16;
 /// Parts with more entries than this are worth sharing among threads, so many at a time.
 const SHARED: usize = 1 << 14;
 
+/// As [`vectorized!`], with the loops over the symbols unrolled for the four bases.
+macro_rules! specialised {
+    (|$symbols:ident| $body:expr) => {
+        match $symbols {
+            4 => vectorized!(|_| {
+                let $symbols = 4;
+                $body
+            }),
+            _ => vectorized!(|_| $body),
+        }
+    };
+}
+
 /// For each count j, the coefficients of the first `terms` powers of z in
 /// (1 − z)^j (1 + (symbols − 1) z)^(window − j): the Krawtchouk polynomials.
 fn krawtchouk(window: usize, symbols: usize, terms: usize) -> impl Iterator<Item = Vec<f64>> {
@@ -51,7 +64,7 @@ pub fn convolve(table: &mut [f64], weights: &[f64], window: usize, symbols: usiz
         matrix
     };
     let leaves = Vec::from_iter((0..=window - depth).map(leaf));
-    match shares && rayon::current_thread_index().is_some() {
+    match shares {
         true => recurse_shared(table, symbols, &leaves),
         false => recurse(table, symbols, &leaves),
     }
@@ -77,7 +90,7 @@ fn pass_shared<const SPLITS: bool>(table: &mut [f64], symbols: usize) {
         tasks.iter_mut().zip(part.chunks_mut(SHARED)).for_each(|(task, own)| task.push(own));
     }
     tasks.par_iter_mut().for_each(|parts| {
-        pass::<SPLITS, [&mut [f64]]>(parts, symbols, |parts, i| &mut *parts[i]);
+        specialised!(|symbols| pass::<SPLITS, [&mut [f64]]>(parts, symbols, |parts, i| parts[i]));
     });
 }
 
@@ -85,39 +98,42 @@ fn pass_shared<const SPLITS: bool>(table: &mut [f64], symbols: usize) {
 /// `leaves` has the matrix for the last positions, by how many of the rest hold deviations.
 fn recurse(table: &mut [f64], symbols: usize, leaves: &[Vec<f64>]) {
     if table.len().pow(2) == leaves[0].len() {
-        return match table.len() {
-            16 => multiply::<16>(table, &leaves[0], 16),
-            side => multiply::<LARGEST_LEAF>(table, &leaves[0], side),
-        };
+        return multiply::<LARGEST_LEAF>(table, &leaves[0]);
     }
-    // The first symbol's deviation follows from the others, so its part holds the mean.
-    let len = table.len() / symbols;
-    pass::<true, [f64]>(table, symbols, |table, i| &mut table[i * len..][..len]);
-    let (mean, rest) = table.split_at_mut(len);
-    rest.chunks_mut(len).for_each(|part| recurse(part, symbols, &leaves[1..]));
-    recurse(mean, symbols, leaves);
-    pass::<false, [f64]>(table, symbols, |table, i| &mut table[i * len..][..len]);
-    if len > SHARED {
+    specialised!(|symbols| {
+        let len = table.len() / symbols;
+        pass::<true, [f64]>(table, symbols, |table, i| &mut table[i * len..][..len]);
+        // The first symbol's deviation follows from the others, so its part holds the mean.
+        for i in 0..symbols {
+            let (part, leaves) = (&mut table[i * len..][..len], &leaves[i.min(1)..]);
+            match len {
+                _ if len * len > leaves[0].len() => recurse(part, symbols, leaves),
+                16 => multiply::<16>(part, &leaves[0]),
+                _ => multiply::<LARGEST_LEAF>(part, &leaves[0]),
+            }
+        }
+        pass::<false, [f64]>(table, symbols, |table, i| &mut table[i * len..][..len]);
+    });
+    if table.len() > SHARED {
         checkpoint();
     }
 }
 
 /// Turns the parts into their mean and their deviations from it if it `SPLITS`, or else back.
 /// `part` finds each of the `symbols` parts in `table`.
+#[inline(always)]
 fn pass<const SPLITS: bool, P: ?Sized>(
     table: &mut P,
     symbols: usize,
     part: impl Fn(&mut P, usize) -> &mut [f64],
 ) {
     let len = part(table, 0).len();
-    vectorized!(|_| {
-        for start in (0..len / PIECE).map(|piece| piece * PIECE) {
-            step::<SPLITS, PIECE, P>(table, symbols, &part, start);
-        }
-        for start in len / PIECE * PIECE..len {
-            step::<SPLITS, 1, P>(table, symbols, &part, start);
-        }
-    });
+    for start in (0..len / PIECE).map(|piece| piece * PIECE) {
+        step::<SPLITS, PIECE, P>(table, symbols, &part, start);
+    }
+    for start in len / PIECE * PIECE..len {
+        step::<SPLITS, 1, P>(table, symbols, &part, start);
+    }
 }
 
 /// [`pass`] on `N` entries of each part.
@@ -151,16 +167,14 @@ fn step<const SPLITS: bool, const N: usize, P: ?Sized>(
     part(table, 0)[start..][..N].copy_from_slice(&first);
 }
 
-/// `side` is at most `N`, and sums stay in registers if it is known to equal that.
+/// There are at most `N` values, and sums stay in registers if they are known to be so many.
 #[inline(always)]
-fn multiply<const N: usize>(values: &mut [f64], matrix: &[f64], side: usize) {
-    vectorized!(|_| {
-        let (mut sums, side) = ([0.0; N], if N == LARGEST_LEAF { side } else { N });
-        for (&x, line) in values.iter().zip(matrix.chunks_exact(side)) {
-            add(&mut sums[..side], x, line);
-        }
-        values.copy_from_slice(&sums[..side]);
-    });
+fn multiply<const N: usize>(values: &mut [f64], matrix: &[f64]) {
+    let (mut sums, side) = ([0.0; N], if N == LARGEST_LEAF { values.len() } else { N });
+    for (&x, line) in values.iter().zip(matrix[..side * side].chunks_exact(side)) {
+        add(&mut sums[..side], x, line);
+    }
+    values.copy_from_slice(&sums[..side]);
 }
 
 #[inline(always)]

@@ -66,6 +66,8 @@ pub struct Collapsed {
     pub sum: Sum,
     /// The terms that `sum` lacks.
     pub left_out: Vec<usize>,
+    /// What `sum` spends, once, when it meets strings with unknown symbols.
+    pub masked_cycles: f64,
 }
 
 /// Lays `strings` side by side: `lanes` entries for each position up to the longest's end.
@@ -108,9 +110,11 @@ impl Sequences {
     fn mean_length(&self) -> f64 {
         self.strings.iter().map(Vec::len).sum::<usize>() as f64 / self.strings.len().max(1) as f64
     }
+    fn row(&self, number: u32) -> &[u32] {
+        self.as_rows[number as usize].as_ref().unwrap_or(&self.strings[number as usize])
+    }
     fn rows(&self, numbers: impl IntoIterator<Item = u32>) -> Vec<&[u32]> {
-        let row = |i: usize| &self.as_rows[i].as_ref().unwrap_or(&self.strings[i])[..];
-        numbers.into_iter().map(|number| row(number as usize)).collect()
+        numbers.into_iter().map(|number| self.row(number)).collect()
     }
     fn get(&self, numbers: impl IntoIterator<Item = u32>) -> Vec<&[u32]> {
         numbers.into_iter().map(|number| &self.strings[number as usize][..]).collect()
@@ -169,7 +173,7 @@ impl<P: Pairwise> Kernel for Normalised<P> {
     const DOC: &str = P::DOC;
     const INPUT: Input = Input::Strings;
     const PARAMS: &[Param] = P::PARAMS;
-    type Data = Sequences;
+    type Data = Arc<Sequences>;
 
     fn new(params: &Params) -> Result<Self, String> {
         let kernel = Arc::new(P::new(params)?);
@@ -181,7 +185,7 @@ impl<P: Pairwise> Kernel for Normalised<P> {
         })
     }
 
-    fn prepare(&self, samples: Samples, _: Option<&Sequences>) -> Result<Sequences, String> {
+    fn prepare(&self, samples: Samples, _: Option<&Self::Data>) -> Result<Self::Data, String> {
         let given = samples.strings()?;
         let _headroom = Headroom::claim(8 * given.symbols.len() + 160 * given.starts.len());
         let canonical =
@@ -200,10 +204,10 @@ impl<P: Pairwise> Kernel for Normalised<P> {
             }
             data.scales = diagonal.into_iter().map(normaliser).collect();
         }
-        Ok(data)
+        Ok(Arc::new(data))
     }
 
-    fn diagonal(&self, data: &Sequences, rows: &[u32], out: &mut [f64]) {
+    fn diagonal(&self, data: &Self::Data, rows: &[u32], out: &mut [f64]) {
         if !self.normalize {
             return out.copy_from_slice(&data.diagonal(&*self.kernel, rows));
         }
@@ -213,7 +217,7 @@ impl<P: Pairwise> Kernel for Normalised<P> {
         }
     }
 
-    fn fill(&self, a: &Sequences, rows: &[u32], b: &Sequences, columns: &[u32], out: &mut [f64]) {
+    fn fill(&self, a: &Self::Data, rows: &[u32], b: &Self::Data, columns: &[u32], out: &mut [f64]) {
         a.compare::<f64>(&*self.kernel, rows, (b, columns), |i, j, x| {
             out[i * columns.len() + j] = x
         });
@@ -221,9 +225,9 @@ impl<P: Pairwise> Kernel for Normalised<P> {
 
     fn fill_single(
         &self,
-        a: &Sequences,
+        a: &Self::Data,
         rows: &[u32],
-        b: &Sequences,
+        b: &Self::Data,
         columns: &[u32],
         out: &mut [f32],
     ) {
@@ -236,37 +240,47 @@ impl<P: Pairwise> Kernel for Normalised<P> {
         self.kernel.is_psd()
     }
 
-    fn cost(&self, data: &Sequences) -> f64 {
+    fn cost(&self, data: &Self::Data) -> f64 {
         4.0 + self.kernel.cost(data.mean_length())
     }
 
-    fn expansion_cost(&self, data: &Sequences) -> Option<[f64; 2]> {
+    fn expansion_cost(&self, data: &Self::Data) -> Option<[f64; 2]> {
         self.kernel
             .collapse_cost(&data.strings)
             .map(|[build, symbol]| [build, symbol * data.mean_length()])
     }
 
-    fn expand(&self, data: &Sequences, coefficients: &[f64]) -> Option<Scorer<Sequences>> {
-        let scaled = data.strings.iter().zip(&data.scales).zip(coefficients);
-        let terms: Vec<(&[u32], f64)> = scaled
-            .filter(|(_, coefficient)| **coefficient != 0.0)
-            .map(|((string, scale), coefficient)| (&string[..], scale * coefficient))
-            .collect();
+    fn expand(&self, data: &Self::Data, coefficients: &[f64]) -> Option<Scorer<Self::Data>> {
+        let numbers = (0..).zip(coefficients).filter(|term| *term.1 != 0.0);
+        let (numbers, factors): (Vec<u32>, Vec<f64>) = numbers.unzip();
+        let scaled = numbers.iter().zip(&factors).map(|(&i, own)| own * data.scales[i as usize]);
+        let terms = Vec::from_iter(data.get(numbers.iter().copied()).into_iter().zip(scaled));
         let symbols: usize = terms.iter().map(|term| term.0.len()).sum();
         let _headroom = Headroom::claim(16 * symbols + 256 * terms.len());
         // No more than comparing the terms with these strings would take.
-        let cycles = (terms.len() * data.strings.len()) as f64 * self.cost(data);
-        let Collapsed { sum, left_out } = self.kernel.collapse(&terms, cycles)?;
-        let (strings, scales) = left_out.iter().map(|&i| (terms[i].0.to_vec(), terms[i].1)).unzip();
-        let (kernel, rest) = (self.kernel.clone(), Sequences { strings, as_rows: vec![], scales });
-        let all = Vec::from_iter(0..left_out.len() as u32);
+        let row_cycles = terms.len() as f64 * self.cost(data);
+        let Collapsed { sum, left_out, masked_cycles } =
+            self.kernel.collapse(&terms, data.strings.len() as f64 * row_cycles)?;
+        // In a fit the rows are known, and a few with unknown symbols are sooner compared directly.
+        let few_masked = data.as_rows.iter().flatten().count() as f64 * row_cycles < masked_cycles;
+        let (kernel, own) = (self.kernel.clone(), Arc::clone(data));
+        let all = Vec::from_iter(0..numbers.len());
         Some(Box::new(move |data, rows, out| {
-            for ((string, &row), out) in
-                data.rows(rows.iter().copied()).into_iter().zip(rows).zip(&mut *out)
-            {
-                *out = sum(string) * data.scales[row as usize];
+            let is_direct = |&i: &usize| {
+                few_masked && Arc::ptr_eq(data, &own) && data.as_rows[rows[i] as usize].is_some()
+            };
+            let (direct, summed): (Vec<_>, Vec<_>) = (0..rows.len()).partition(is_direct);
+            out.fill(0.0);
+            for &i in &summed {
+                out[i] = sum(data.row(rows[i])) * data.scales[rows[i] as usize];
             }
-            data.compare::<f64>(&*kernel, rows, (&rest, &all), |i, _, x| out[i] += x);
+            for (places, terms) in [(summed, &left_out), (direct, &all)] {
+                let rows = Vec::from_iter(places.iter().map(|&i| rows[i]));
+                let columns = Vec::from_iter(terms.iter().map(|&j| numbers[j]));
+                data.compare::<f64>(&*kernel, &rows, (&own, &columns), |i, j, x| {
+                    out[places[i]] += factors[terms[j]] * x
+                });
+            }
         }))
     }
 }

@@ -39,7 +39,8 @@ struct Half {
     least_elsewhere: u8,
 }
 
-/// Windows by their key. Each is its other half's two planes, a byte each, and its string's number.
+/// Windows by their key. Each is its other half's two planes, a byte each, and its string's number
+/// times a step.
 struct Buckets {
     starts: Vec<u32>,
     entries: Vec<u32>,
@@ -82,42 +83,38 @@ impl Seeds {
         self.halves.iter().map(searching).sum::<f64>() + rest
     }
 
-    /// How many window pairs there are, by distance, column and row, unless that would take more than
+    /// How many window pairs there are, by column, row and distance, unless that would take more than
     /// `cycles`. The strings have only A, C, G and T.
     pub fn tally(&self, rows: &[&[u32]], columns: &[&[u32]], cycles: f64) -> Option<Vec<u32>> {
         let [left, right] = [rows, columns].map(|side| side.iter().map(|s| s.len()).sum::<usize>());
-        let fits = rows.len().max(columns.len()) <= 1 << 16
+        let width = rows.len() * (self.most + 1);
+        let fits = width.max(columns.len()) <= 1 << 16
             && (longest(rows) * longest(columns)).max(left + right) <= u32::MAX as usize;
         if !fits || self.cost(left as f64, right as f64) > cycles {
             return None;
         }
         let _headroom = Headroom::claim(32 * (left + right));
-        let mut tallies = zeros(columns.len() * rows.len() * (self.most + 1));
+        let mut tallies = zeros(columns.len() * width);
         for half in &self.halves {
-            let (indexed, probes) = (self.sort(rows, half), self.sort(columns, half));
+            let (indexed, probes) =
+                (self.sort(rows, self.most + 1, half), self.sort(columns, 1, half));
             // Repeats make far more pairs near than chance does.
             let same = |key| indexed.get(key).len() as f64 * probes.get(key).len() as f64;
             if PAIR_CYCLES * (0..1 << (2 * half.len)).map(same).sum::<f64>() > cycles {
                 return None;
             }
-            vectorized!(|simd| self.search(
-                simd,
-                half,
-                (&indexed, rows.len()),
-                &probes,
-                &mut tallies
-            ));
+            vectorized!(|simd| self.search(simd, half, (&indexed, width), &probes, &mut tallies));
         }
         Some(tallies)
     }
 
-    fn sort(&self, strings: &[&[u32]], half: &Half) -> Buckets {
+    fn sort(&self, strings: &[&[u32]], step: usize, half: &Half) -> Buckets {
         let Half { first, len, .. } = *half;
         let (rest, rest_len) = (if first == 0 { len } else { 0 }, self.window - len);
         let bits = |plane: u32, first: usize, len: usize| plane >> first & ((1 << len) - 1);
         let (mut starts, mut windows) = (vec![0; (1 << (2 * len)) + 2], Vec::new());
         windows.reserve(strings.iter().map(|string| string.len()).sum());
-        for (number, string) in (0..).zip(strings) {
+        for (number, string) in (0..).step_by(step).zip(strings) {
             let (mut low, mut high) = (0u32, 0u32);
             for (i, symbol) in string.iter().enumerate() {
                 // These two bits tell the four letters apart.
@@ -144,12 +141,11 @@ impl Seeds {
         &self,
         simd: S,
         half: &Half,
-        (indexed, rows): (&Buckets, usize),
+        (indexed, width): (&Buckets, usize),
         probes: &Buckets,
         tallies: &mut [u32],
     ) {
         let (n, distances) = (S::u8s::LEN, self.most + 1);
-        let pairs = tallies.len() / distances;
         // The windows near a key: their entries, the two planes, and their keys' distance.
         let (mut entries, mut low, mut high, mut spent) = (vec![], vec![], vec![], vec![]);
         for key in (0..1 << (2 * half.len)).filter(|&key| !probes.get(key).is_empty()) {
@@ -169,7 +165,7 @@ impl Seeds {
                 (*low, *high) = (*entry as u8, (entry >> 8) as u8);
             }
             for &probe in probes.get(key) {
-                let tallies = &mut tallies[(probe >> 16) as usize * rows..];
+                let tallies = &mut tallies[(probe >> 16) as usize * width..];
                 let planes = low.as_chunks::<BATCH>().0.iter().zip(high.as_chunks::<BATCH>().0);
                 let rest = spent.as_chunks::<BATCH>().0.iter().zip(entries.as_chunks::<BATCH>().0);
                 for ((low, high), (spent, entries)) in planes.zip(rest) {
@@ -186,8 +182,7 @@ impl Seeds {
                     }
                     while near != 0 {
                         let lane = near.trailing_zeros() as usize % BATCH;
-                        tallies[(entries[lane] >> 16) as usize + totals[lane] as usize * pairs] +=
-                            1;
+                        tallies[(entries[lane] >> 16) as usize + totals[lane] as usize] += 1;
                         near &= near - 1;
                     }
                 }
@@ -213,16 +208,17 @@ mod tests {
         let (rows, columns) = (&strings[..6], &strings[4..]);
         for (window, most) in [(2, 1), (5, 2), (10, 4), (11, 3), (16, 1), (16, 3)] {
             let pairs = rows.len() * columns.len();
-            let mut expected = vec![0; pairs * (window + 1)];
+            let mut expected = vec![0; pairs * (most + 1)];
             for pair in 0..pairs {
                 for a in rows[pair % rows.len()].windows(window) {
                     for b in columns[pair / rows.len()].windows(window) {
                         let distance = a.iter().zip(b).filter(|(x, y)| x != y).count();
-                        expected[distance * pairs + pair] += 1;
+                        if distance <= most {
+                            expected[pair * (most + 1) + distance] += 1;
+                        }
                     }
                 }
             }
-            expected.truncate(pairs * (most + 1));
             let found = Seeds::new(window, most).unwrap().tally(rows, columns, f64::INFINITY);
             assert_eq!(found, Some(expected), "{window} {most}");
         }

@@ -18,9 +18,9 @@ use crate::neighbourhood::Differences;
 /// 128 MB: windows of 12 bases, or of 5 amino acids.
 const MOST_ENTRIES: usize = 1 << 24;
 /// Cycles to make an entry, for each position of the window.
-const ENTRY_CYCLES: f64 = 1.2;
+const ENTRY_CYCLES: f64 = 0.7;
 /// Windows whose entries are fetched from memory together.
-const BATCH: usize = 32;
+const BATCH: usize = 256;
 const ABSENT: u8 = u8::MAX;
 
 /// The symbols that a table has room for, numbered.
@@ -98,27 +98,6 @@ impl Digits {
         })
     }
 
-    /// Visits the windows, each some time after its entry of `table` was asked for.
-    #[inline(always)]
-    fn for_each<T: AsRef<[f64]>>(
-        &self,
-        string: &[u32],
-        mut table: T,
-        mut visit: impl FnMut(&mut T, Window),
-    ) {
-        let mut batch = [Window { number: 0, unknown: 0 }; BATCH];
-        let mut len = 0;
-        self.windows(string).for_each(|window| {
-            oxsvm_simd::prefetch_beyond(&table.as_ref()[..1], 8 * window.number);
-            if len >= BATCH {
-                visit(&mut table, batch[len % BATCH]);
-            }
-            batch[len % BATCH] = window;
-            len += 1;
-        });
-        (len.saturating_sub(BATCH)..len).for_each(|i| visit(&mut table, batch[i % BATCH]));
-    }
-
     /// The window without the positions in `pattern`.
     fn without(&self, mut window: Window, mut pattern: u32) -> Window {
         while pattern != 0 {
@@ -185,13 +164,15 @@ impl WindowTable {
             Vec::from_iter(distances.map(|d| (self.weight)([d, own - within, outside, within])))
         };
         let mut table = SPARE.take();
-        match table.len() == digits.power(window) {
-            true => table.fill(0.0),
-            false => table = Aligned::zeroed(digits.power(window)),
+        if table.len() != digits.power(window) {
+            table = Aligned::zeroed(digits.power(window));
         }
+        // Other threads may be waiting for a partial table, so it must not wait for them.
+        let shares = pattern == 0 && rayon::current_thread_index().is_some();
         let (mut masked, entries) = (Vec::new(), &mut table[..]);
+        entries.fill(0.0);
         for (string, factor) in &self.terms {
-            digits.for_each(string, &mut *entries, |entries, whole| match whole.unknown {
+            digits.windows(string).for_each(|whole| match whole.unknown {
                 0 => entries[digits.without(whole, pattern).number] += factor,
                 bits if ((bits | pattern).count_ones() as usize) < self.reach => {
                     oxsvm_simd::headroom::reserve(&mut masked, 1);
@@ -201,8 +182,7 @@ impl WindowTable {
             });
             checkpoint();
         }
-        // Other threads may be waiting for a partial table, so it must not wait for them.
-        convolve(entries, &weights(0, 0), window, digits.size, pattern == 0);
+        convolve(entries, &weights(0, 0), window, digits.size, shares);
         for (whole, factor) in masked {
             let counts = [whole.unknown & !pattern, whole.unknown & pattern]
                 .map(|bits| bits.count_ones() as usize);
@@ -251,11 +231,27 @@ impl WindowTable {
     }
 
     pub fn sum(&self, string: &[u32]) -> f64 {
-        let mut sum = 0.0;
-        self.digits.for_each(string, &self.whole[..], |whole, window| {
-            sum += if window.unknown == 0 { whole[window.number] } else { self.masked(window) }
-        });
-        sum
+        let (table, mut windows) = (&self.whole[..], self.digits.windows(string));
+        let (mut batch, mut sum) = ([0; BATCH], 0.0);
+        loop {
+            let mut len = 0;
+            for window in windows.by_ref() {
+                if window.unknown != 0 {
+                    sum += self.masked(window);
+                    continue;
+                }
+                oxsvm_simd::prefetch_beyond(&table[..1], 8 * window.number);
+                batch[len] = window.number;
+                len += 1;
+                if len == BATCH {
+                    break;
+                }
+            }
+            sum += total(batch[..len].iter().map(|&number| table[number]));
+            if len < BATCH {
+                return sum;
+            }
+        }
     }
 
     #[inline(never)]

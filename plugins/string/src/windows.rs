@@ -49,9 +49,9 @@ pub struct Windows<W> {
 impl<W> Windows<W> {
     pub(crate) fn new(params: &Params, hamming: Hamming, psd: bool, both_strands: bool) -> Self {
         let alphabet = Alphabet::new(params, both_strands);
-        let seeds = Seeds::new(hamming.window, hamming.weights.len() - 1);
+        let seeds = || Seeds::new(hamming.window, hamming.weights.len() - 1);
         Self {
-            seeds: seeds.filter(|_| alphabet == Alphabet::Dna),
+            seeds: (alphabet == Alphabet::Dna).then(seeds).flatten(),
             hamming,
             psd,
             both_strands,
@@ -178,11 +178,9 @@ impl<W> Windows<W> {
         let direct = self.hamming.cost(symbols(&left), symbols(&right));
         let Some(tallies) = seeds.tally(&left, &right, direct) else { return false };
         let (weights, width) = (&self.hamming.weights, columns.len());
-        let pairs = left.len() * right.len();
-        for (pair, (j, i)) in
-            plain_columns.iter().flat_map(|j| repeat(j).zip(&plain_rows)).enumerate()
-        {
-            let terms = (0..).zip(weights).map(|(d, w)| w * f64::from(tallies[d * pairs + pair]));
+        let pairs = plain_columns.iter().flat_map(|j| repeat(j).zip(&plain_rows));
+        for ((j, i), tallies) in pairs.zip(tallies.chunks(weights.len())) {
+            let terms = weights.iter().zip(tallies).map(|(w, &tally)| w * f64::from(tally));
             out[i * width + j] = terms.fold(0.0, |sum, term| sum + term);
         }
         // The few strings with unknown bases each meet the many others side by side.
@@ -282,8 +280,12 @@ impl<W: Weighting> Pairwise for Windows<W> {
             }
         }
         (digits.table_cost() <= cycles && 2 * left_out.len() < terms.len()).then(|| {
+            // Each position of an unknown symbol has a table of its own.
+            let symbols = held.iter().map(|term| term.0.len() as f64).sum::<f64>();
+            let partial = digits.table_cost() / 4.0 + FAR_LOOKUP_CYCLES * symbols;
+            let masked_cycles = self.hamming.window as f64 * partial;
             let table = self.table(digits, held);
-            Collapsed { sum: Box::new(move |string| table.sum(string)), left_out }
+            Collapsed { sum: Box::new(move |string| table.sum(string)), left_out, masked_cycles }
         })
     }
 }

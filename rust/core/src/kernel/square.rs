@@ -19,6 +19,19 @@ impl Gram<'_> {
         if stride == side && !mirrors(self.tile(), self.cost(), side) {
             return self.fill(samples, &self.columns(samples)?, out, run);
         }
+        self.fill_upper(samples, out, stride, run)?;
+        mirror(out, stride, 0, run)
+    }
+
+    /// Writes as many of the first rows as `out` has room for, at least from the diagonal on.
+    pub fn fill_upper<T: Real>(
+        &self,
+        samples: &[u32],
+        out: &mut [T],
+        stride: usize,
+        run: &Run,
+    ) -> Result<()> {
+        let side = samples.len();
         let strip = match self {
             Self::Function(_) => (side / 8).clamp(16, 4 * STRIP),
             // An index of sparse columns pays best on many, but threads need strips to share.
@@ -49,8 +62,7 @@ impl Gram<'_> {
             }
             run.report_stored(2.0 * (own.len() * (side - first)) as f64 / (side * side) as f64);
             Ok(())
-        })?;
-        mirror(out, stride, 0, run)
+        })
     }
 }
 

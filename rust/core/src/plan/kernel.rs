@@ -150,6 +150,10 @@ pub struct WorkingSetPlan {
     /// The shares that go to the worst violators, and at most to the last set's free variables.
     pub worst: f64,
     pub kept: f64,
+    /// The worst violators are chosen from this many times as many candidates.
+    pub greed: usize,
+    /// The share of the gap that a subproblem is solved to.
+    pub reduction: f64,
     /// The set grows only if the gap does not halve in this many visits to each free variable.
     pub visits: usize,
 }
@@ -185,9 +189,10 @@ impl Shape {
         if doubles { Precision::Double } else { self.precision }
     }
 
-    /// The working set whose values cost as much as its update of the gradient, which is the best.
+    /// Rounds fall as the 0.8th power of the working set, so at its best size the values cost two
+    /// thirds as much as the update of the gradient.
     fn expanded_set(&self) -> usize {
-        let size = self.expansion.map_or(0.0, |own| (2.0 * own.cycles / self.cost).sqrt());
+        let size = self.expansion.map_or(0.0, |own| (1.33 * own.cycles / self.cost).sqrt());
         (size as usize).next_multiple_of(32).clamp(128, 1024)
     }
 
@@ -378,7 +383,7 @@ impl Plan {
         let (largest, root) = (room.clamp(128, LARGEST_WORKING_SET) / 32 * 32, samples.isqrt());
         let (size, worst, kept, visits) = match self.store {
             Store::RowCache => ((2 * root).next_multiple_of(32).clamp(128, 1024), 0.4, 0.5, 4),
-            Store::Expanded => (self.expanded_set, 0.4, 0.35, 8),
+            Store::Expanded => (self.expanded_set, 0.65, 0.35, 8),
             _ if self.streams_rows => (STREAMED_SET, 0.5, 0.15, 8),
             _ => ((6 * root).next_multiple_of(32).clamp(640, 1024), 0.25, 0.3, 0),
         };
@@ -390,6 +395,10 @@ impl Plan {
             largest,
             worst,
             kept,
+            // Where a round is dear whatever moves, it pays to take the very worst.
+            greed: if self.store == Store::Expanded { 4 } else { 1 },
+            // A streamed row costs far more than its share of a round, so small steps are left out.
+            reduction: if self.streams_rows { 0.4 } else { 0.1 },
             visits,
         }
     }

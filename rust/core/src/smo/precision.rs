@@ -140,11 +140,9 @@ fn recompute(
     if positions.is_empty() {
         return Ok(0.0);
     }
-    let terms = (0..).zip(&active.sample).map(|(member, &sample)| (sample, active.beta(member)));
-    let terms = Vec::from_iter(terms.filter(|term| term.1 != 0.0));
     let rows = Vec::from_iter(positions.iter().map(|&at| active.sample[at as usize]));
     let (mut products, mut largest) = (vec![0.0; rows.len()], 0.0f64);
-    store.add_product(Precision::Double, &rows, &terms, &mut products)?;
+    store.add_product(Precision::Double, &rows, &active.terms(), &mut products)?;
     for (&at, product) in positions.iter().zip(products) {
         let (exact, old) =
             (active.convert(at as usize, product), &mut active.neg_gradient[at as usize]);

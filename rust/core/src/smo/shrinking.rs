@@ -10,7 +10,7 @@ use oxsvm_simd::vectorized;
 use super::problem::Dual;
 use crate::Result;
 use crate::kernel::Term;
-use crate::plan::Precision;
+use crate::plan::{Precision, Store};
 use crate::store::KernelStore;
 
 /// A variable of an active sample.
@@ -108,6 +108,12 @@ impl<'a> Active<'a> {
     pub fn beta(&self, member: u32) -> f64 {
         let member = member as usize;
         self.parts[member] + self.parts.get(member + self.dual.samples()).unwrap_or(&0.0)
+    }
+
+    /// The sample and β of each support vector.
+    pub fn terms(&self) -> Vec<Term> {
+        let terms = self.sample.iter().zip(&self.member).map(|(&own, &m)| (own, self.beta(m)));
+        terms.filter(|term| term.1 != 0.0).collect()
     }
 
     pub fn ridge(&self, position: usize) -> f64 {
@@ -214,6 +220,15 @@ impl<'a> Active<'a> {
         (0..)
             .zip(&self.member)
             .for_each(|(position, &member)| position_of[member as usize] = position);
+        if store.plan.store == Store::Expanded {
+            // A product costs much the same for any number of terms, so one serves every batch.
+            let terms = self.terms();
+            let stale = self.len..self.member.len();
+            let mut product = vec![0.0; stale.len()];
+            store.add_product(precision, &self.sample[stale.clone()], &terms, &mut product)?;
+            self.shrunk.clear();
+            stale.zip(product).for_each(|(at, own)| self.neg_gradient[at] = self.convert(at, own));
+        }
         for Shrunk { positions, snapshot } in std::mem::take(&mut self.shrunk) {
             let sample = |member: u32| self.sample[position_of[member as usize] as usize];
             let changes = snapshot

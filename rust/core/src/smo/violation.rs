@@ -27,10 +27,10 @@ impl ViolatingPairs {
         pairs
     }
 
-    /// The same in vectors. Also lists in `worst` the worst variable in each direction from each of so many `buckets`.
-    /// That needs no sorting, and is more varied than the worst overall, which tend to be
-    /// near-duplicates.
-    pub fn scan(active: &Active, buckets: usize, worst: &mut Vec<Variable>) -> Self {
+    /// The same in vectors. Also finds the worst variable in each direction from each of so many
+    /// `buckets`, and lists the worst `count` of those in `worst`. Few buckets give a more varied
+    /// list than the worst overall, which tend to be near-duplicates.
+    pub fn scan(active: &Active, buckets: usize, count: usize, worst: &mut Vec<Variable>) -> Self {
         let mut pairs = Self { up: [f64::NEG_INFINITY; 2], low: [f64::INFINITY; 2] };
         let buckets = buckets.min(active.len).max(1);
         let (mut best, mut start) = (vec![0.0; buckets], vec![0; buckets]);
@@ -53,8 +53,15 @@ impl ViolatingPairs {
                     }
                 });
                 let winners = (0..buckets).filter(|&bucket| best[bucket] > f64::NEG_INFINITY);
+                let mut winners = Vec::from_iter(winners);
+                if winners.len() > count {
+                    winners.select_nth_unstable_by(count, |&a, &b| best[b].total_cmp(&best[a]));
+                    winners.truncate(count);
+                }
                 worst.extend(
-                    winners.map(|bucket| Variable { side, position: start[bucket] + bucket }),
+                    winners
+                        .iter()
+                        .map(|&bucket| Variable { side, position: start[bucket] + bucket }),
                 );
                 let best = best.iter().copied().fold(f64::NEG_INFINITY, f64::max);
                 match sign > 0.0 {

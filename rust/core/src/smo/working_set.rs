@@ -16,8 +16,8 @@ const KEPT_AT_END: f64 = 0.8;
 
 /// What share of the gap a subproblem is solved to.
 pub enum Reduction {
-    /// The next working set would undo more.
-    Partial,
+    /// The next working set would undo more than this.
+    Partial(f64),
     /// Nothing is left out, so only the subproblem's own precision limits it.
     Whole,
 }
@@ -25,7 +25,7 @@ pub enum Reduction {
 impl Reduction {
     pub fn of<T: Real>(&self, gap: f64) -> f64 {
         match self {
-            Self::Partial => 0.1 * gap,
+            Self::Partial(share) => share * gap,
             Self::Whole => gap * if T::SINGLE { 5e-5 } else { 1e-5 },
         }
     }
@@ -73,8 +73,9 @@ impl Selector {
         if active.parts.len() <= self.plan.size {
             return ViolatingPairs::of(active);
         }
-        let buckets = (self.plan.size as f64 * self.plan.worst) as usize / 2 / active.sides();
-        ViolatingPairs::scan(active, buckets.next_multiple_of(8).max(8), &mut self.worst)
+        let count = (self.plan.size as f64 * self.plan.worst) as usize / 2 / active.sides();
+        let count = count.next_multiple_of(8).max(8);
+        ViolatingPairs::scan(active, count * self.plan.greed, count, &mut self.worst)
     }
 
     /// Whether the next set is sure to leave some variables out.
@@ -94,7 +95,9 @@ impl Selector {
     ) -> WorkingSet {
         let WorkingSetPlan { size, largest, method, visits, .. } = &mut self.plan;
         self.rounds += 1;
-        if self.rounds >= ROUNDS_TO_HALVE.max(*visits * active.free / *size) {
+        // At first few variables are free, and the gap stays until most have been visited.
+        let to_visit = active.free.max(active.len / 4);
+        if self.rounds >= ROUNDS_TO_HALVE.max(*visits * to_visit / *size) {
             self.rounds = 0;
             let slow = gap > 0.5 * std::mem::replace(&mut self.earlier_gap, gap);
             if slow && 2 * active.free > *size {
@@ -107,7 +110,8 @@ impl Selector {
             let polishes = count <= 2 * *size;
             let variables = self.pick(active, biases, REACH * gap);
             let most_updates = if polishes { u64::MAX } else { 3 * variables.len() as u64 };
-            return WorkingSet { variables, reduction: Reduction::Partial, most_updates };
+            let reduction = Reduction::Partial(self.plan.reduction);
+            return WorkingSet { variables, reduction, most_updates };
         }
         // A set of everything keeps its rows from round to round, and suits an easy problem. A hard
         // one does better on just the variables that are near violating.
@@ -137,6 +141,8 @@ impl Selector {
         for &at in self.worst.iter().filter(|&&at| active.violation(at, biases) >= 0.0) {
             take(&mut chosen, at);
         }
+        // Those that the next set keeps should come from both directions.
+        self.random.shuffle(&mut chosen);
         let worst = chosen.len();
         // Near the end, free variables that fit are kept together, so that Newton steps can work.
         let ending = active.free < size && active.len < ENDING_SETS * size;

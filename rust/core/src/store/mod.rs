@@ -2,10 +2,12 @@
 
 mod bounds;
 mod gram_matrix;
+mod last_block;
 mod row_cache;
 
 pub use bounds::ErrorBounds;
 pub use gram_matrix::GramMatrix;
+use last_block::LastBlock;
 use oxsvm_simd::{Real, vectorized};
 pub use row_cache::RowCache;
 
@@ -91,13 +93,15 @@ impl<'a> KernelStore<'a> {
 pub struct KernelRows<'a, T> {
     pub store: &'a KernelStore<'a>,
     cache: Option<&'a mut RowCache<T>>,
+    last: LastBlock<T>,
 }
 
 impl<'a, T: Real> KernelRows<'a, T> {
     /// `cache` is empty, or from a solve on the same samples.
     pub fn new(store: &'a KernelStore<'a>, cache: &'a mut RowCache<T>) -> Self {
         cache.bytes = store.plan.cache_bytes;
-        Self { store, cache: (store.plan.store == Store::RowCache).then_some(cache) }
+        let cache = (store.plan.store == Store::RowCache).then_some(cache);
+        Self { store, cache, last: LastBlock::default() }
     }
 
     /// Adds to `out` the row at each position of `terms`, which are distinct, times its factor.
@@ -127,7 +131,10 @@ impl<'a, T: Real> KernelRows<'a, T> {
             return cache.fill(gram, samples, positions, out, run);
         }
         let chosen = Vec::from_iter(positions.iter().map(|&at| samples[at as usize]));
-        gram.fill_square(&chosen, out, run)
+        match self.store.plan.store {
+            Store::Expanded => self.last.fill(gram, &chosen, out, run),
+            _ => gram.fill_square(&chosen, out, run),
+        }
     }
 
     /// Whether a row costs no more than reading it, so that shrinking would gain little.

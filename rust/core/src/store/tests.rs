@@ -44,6 +44,25 @@ fn every_store_fills_a_working_set_of_known_and_new_rows() {
 }
 
 #[test]
+fn a_working_set_takes_the_values_that_it_shares_with_the_last() {
+    let points = Points::new(700);
+    points.with_store(&["Expanded"], 1e8, |store| {
+        let mut cache = RowCache::default();
+        let mut rows = KernelRows::new(store, &mut cache);
+        // Overlapping sets with repeated samples, and then one with nothing new.
+        for (size, step) in [(96, 2), (160, 3), (80, 3)] {
+            let set = Vec::from_iter((0..size).map(|i| step * i as u32 % 400));
+            let mut out = vec![0.0; size * size];
+            rows.fill(&points.samples, &set, &mut out).unwrap();
+            for (i, &found) in out.iter().enumerate() {
+                let expected = points.kernel(set[i / size], set[i % size]);
+                assert!((f64::from(found) - expected).abs() < 1e-5);
+            }
+        }
+    });
+}
+
+#[test]
 fn a_full_cache_evicts_and_stays_right() {
     let points = Points::new(700);
     points.with_store(&["RowCache"], 1e5, |store| {
