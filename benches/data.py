@@ -20,10 +20,12 @@ def table(name: str, prepare: Callable[[Any], Any] = lambda X: X) -> Loader:
 
     def load(folder: Path) -> Data:
         file = np.load(folder / f"{name}.npz")
+        # scikit-learn's one-against-the-rest mixes up more than 256 columns of uint8.
+        y = file["y"].astype(np.int16) if file["y"].ndim == 2 else file["y"]
         if "X" in file:
-            return prepare(file["X"].astype(float)), file["y"]
+            return prepare(file["X"].astype(float)), y
         parts = (file["data"].astype(float), file["indices"], file["indptr"])
-        return prepare(sp.csr_matrix(parts, shape=tuple(file["shape"]))), file["y"]
+        return prepare(sp.csr_matrix(parts, shape=tuple(file["shape"]))), y
 
     return load
 

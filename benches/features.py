@@ -55,13 +55,13 @@ def onnx() -> None:
 
 
 def many_classes(library: str, classes: int, rows: int, columns: int, kernel: str) -> list[float]:
-    """Seconds on one thread, and the whole process's peak megabytes."""
+    """Seconds with default settings, and the whole process's peak megabytes."""
     from sklearn.svm import SVC
 
     rng = np.random.default_rng(0)
     y = np.arange(classes * rows) % classes
     X = rng.normal(size=(classes, columns))[y] + rng.normal(size=(len(y), columns))
-    model = oxsvm.SVC(kernel=kernel, n_jobs=1) if library == "oxsvm" else SVC(kernel=kernel)
+    model = (oxsvm.SVC if library == "oxsvm" else SVC)(kernel=kernel)
     return [best_time(partial(model.fit, X, y), 1e-9), megabytes("VmHWM")]
 
 

@@ -1,13 +1,12 @@
 //! A data set, stored densely or without its zeros as the reference set's values suit.
 
-use std::convert::Infallible;
-use std::ops::Range;
 use std::sync::OnceLock;
 
 use oxsvm_plugin::{Matrix, RowBuffer, Samples, checkpoint};
 use oxsvm_simd::headroom::zeros;
 use oxsvm_simd::{
-    LARGEST_SET, Panels, Real, SET_SPAN, SparseRows, Step, count_shared, spans, vectorized,
+    LARGEST_SET, Panels, Real, SET_SPAN, SparseRows, Step, copy_tiles, count_shared, spans,
+    vectorized,
 };
 
 /// Rows with a larger share of nonzeros go to the dense tile.
@@ -271,12 +270,7 @@ impl Block<'_> {
         let Self { a, rows, b, columns } = self;
         let left = Vec::from_iter(rows.iter().map(|&row| a.sparse.get(row as usize).0));
         let right = (columns.len(), |j: usize| b.sparse.get(columns[j] as usize).0);
-        let mut copy = |rows: Range<usize>, span: Range<usize>, counts: &mut [T]| {
-            for (row, counts) in rows.zip(counts.chunks(SET_SPAN)) {
-                out[row * columns.len()..][span.clone()].copy_from_slice(&counts[..span.len()]);
-            }
-            Ok::<(), Infallible>(())
-        };
+        let mut copy = copy_tiles(SET_SPAN, out, columns.len());
         let Ok(()) = count_shared(&left, right, (b.width, T::of(1.0)), None, &mut copy);
     }
 

@@ -26,7 +26,8 @@ class Parts(NamedTuple):
 
     leaves: Iterator[NativeGram]
     """Each leaf in turn, in the core's form."""
-    diagonal: Callable[[Expression], Floats]
+    diagonal: Callable[[Expression, NativeGram], Floats]
+    """That of a part, given as it is written and in the core's form."""
 
 
 class Expression:

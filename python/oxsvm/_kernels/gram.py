@@ -89,8 +89,10 @@ class Gram:
             leaf._select(samples) if self.is_table else samples for leaf in self.kernel.leaves()
         ]
 
-    def _assemble(self, leaves: list[NativeGram], samples: Any) -> NativeGram:
-        def diagonal(part: Expression) -> Floats:
+    def _assemble(self, leaves: list[NativeGram], samples: Any, *, is_own: bool) -> NativeGram:
+        def diagonal(part: Expression, native: NativeGram) -> Floats:
+            if is_own:
+                return _native.diagonal(native, _samples.count(samples), self.budget.control())
             # A part of a kernel on a table may itself take whole samples.
             own = _samples.validate(samples, part.kind) if self.is_table else samples
             return Gram(part, own, self.budget).diagonal()
@@ -102,7 +104,7 @@ class Gram:
 
     @cached_property
     def _own(self) -> NativeGram:
-        return self._assemble([leaf.own for leaf in self.leaves], self.samples)
+        return self._assemble([leaf.own for leaf in self.leaves], self.samples, is_own=True)
 
     def own(self, *, centred: bool = False) -> NativeGram:
         """The kernel among the reference samples. `centred` lets a linear one move its origin."""
@@ -112,7 +114,7 @@ class Gram:
     def against(self, queries: Any) -> NativeGram:
         """The kernel between other samples and the reference ones."""
         pairs = zip(self.leaves, self._by_leaf(queries), strict=True)
-        return self._assemble([leaf.against(own) for leaf, own in pairs], queries)
+        return self._assemble([leaf.against(own) for leaf, own in pairs], queries, is_own=False)
 
     def diagonal(self) -> Floats:
         count = _samples.count(self.samples)

@@ -363,7 +363,7 @@ class RBFOf(_Function):
 
     def _assemble(self, parts: Parts) -> NativeGram:
         inner = self.kernel._assemble(parts)
-        return Mapped("rbf_of", inner, float(self.gamma), parts.diagonal(self.kernel))
+        return Mapped("rbf_of", inner, float(self.gamma), parts.diagonal(self.kernel, inner))
 
     def __repr__(self) -> str:
         return f"{self._operand()}.rbf({self.gamma!r})"

@@ -23,7 +23,7 @@ MOST_ASYMMETRY = 1e-4
 
 type Columns = Literal["sorted", "distinct", "any"]
 """What is needed of each sparse row's columns. scikit-learn's vectorisers leave them unsorted, and
-sorting takes a copy of X and as long as a linear fit."""
+sorting takes a copy of X, and a third as long as a linear fit."""
 
 
 def validate(

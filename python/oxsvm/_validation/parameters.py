@@ -110,3 +110,8 @@ SHARED: dict[str, Rule] = {
     "verbose": FLAG | COUNT,
     "warm_start": FLAG,
 }
+
+
+def kind_of(value: Any) -> str:
+    """As in "sklearn's SVC", for messages: several packages have a class of each of our names."""
+    return f"{type(value).__module__.partition('.')[0]}'s {type(value).__name__}"

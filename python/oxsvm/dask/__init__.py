@@ -23,6 +23,7 @@ from .._kernels.objects import BaseKernel
 from .._kernels.resolve import resolve
 from .._validation import matrix as _matrix
 from .._validation import targets as _targets
+from .._validation.parameters import kind_of
 from . import _cascade
 
 __all__ = ["fit", "predict"]
@@ -112,8 +113,9 @@ def _apply(model: Any, method: str, block: Any, most: int | None = None) -> Any:
 
 def _check(estimator: Any) -> BaseKernel:
     if not isinstance(estimator, (SVC, SVR)):
-        owner, name = type(estimator).__module__.partition(".")[0], type(estimator).__name__
-        raise ValueError(f"oxsvm.dask.fit takes an SVC or an SVR of oxsvm's, not {owner}'s {name}.")
+        raise ValueError(
+            f"oxsvm.dask.fit takes an SVC or an SVR of oxsvm's, not {kind_of(estimator)}."
+        )
     estimator._check_parameters()
     if np.ndim(getattr(estimator, "quantile", 0)):
         raise ValueError("oxsvm.dask.fit takes one quantile at a time.")

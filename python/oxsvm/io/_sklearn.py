@@ -20,6 +20,7 @@ from .._model.pairs import sign
 from .._patch import OURS
 from .._validation import matrix as _matrix
 from .._validation import samples as _samples
+from .._validation.parameters import kind_of
 from ._expansion import adopt, expansion
 
 _KINDS = [(own, getattr(theirs, name)) for name, own in OURS.items() if isinstance(own, type)]
@@ -68,11 +69,8 @@ def _convert(model: Any, change: Callable[[Any], Any], wanted: str) -> Any:
         return twin
 
     if (converted := visit(model)) is None:
-        last = type(Nested.of(model).last)
-        raise ValueError(
-            f"{wanted}, or a Pipeline that holds one, not "
-            f"{last.__module__.partition('.')[0]}'s {last.__name__}."
-        )
+        last = kind_of(Nested.of(model).last)
+        raise ValueError(f"{wanted}, or a Pipeline that holds one, not {last}.")
     return converted
 
 

@@ -17,6 +17,8 @@ use bytemuck::Zeroable;
 /// Above the size that a C library keeps for itself when it is freed. Half of the first block is
 /// for scratch space, which no [`Headroom`] counts.
 const BLOCK: Layout = Layout::new::<[u8; 40 << 20]>();
+/// A smaller claim counts as scratch space, so that tiny problems on many threads share no counter.
+const UNCOUNTED_BYTES: usize = 1 << 15;
 /// Another thread's [`check`] may take the space back before a request is repeated.
 const ATTEMPTS: usize = 20;
 /// glibc keeps freed blocks up to this size for each thread, but never gives them to `calloc`.
@@ -97,6 +99,10 @@ pub struct Headroom(usize);
 
 impl Headroom {
     pub fn claim(bytes: usize) -> Self {
+        if bytes < UNCOUNTED_BYTES {
+            check();
+            return Self(0);
+        }
         let (before, claim) = (CLAIMED.fetch_add(bytes, SeqCst), Self(bytes));
         if blocks_for(before + bytes) > blocks_for(before) {
             refill()
@@ -109,8 +115,10 @@ impl Headroom {
 
 impl Drop for Headroom {
     fn drop(&mut self) {
-        let before = CLAIMED.fetch_sub(self.0, SeqCst);
-        release(&BLOCKS[blocks_for(before - self.0)..blocks_for(before)]);
+        if self.0 > 0 {
+            let before = CLAIMED.fetch_sub(self.0, SeqCst);
+            release(&BLOCKS[blocks_for(before - self.0)..blocks_for(before)]);
+        }
     }
 }
 

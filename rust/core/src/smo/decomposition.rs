@@ -182,8 +182,10 @@ impl<'a, T: Real> Decomposition<'a, T> {
             return Ok(Break(stop));
         }
         let target = settings.tol * self.unit();
-        let violators = self.active.estimate_violators(self.biases, target);
-        run.report_settled(self.updates as f64 / (1.0 + self.updates as f64 + violators));
+        if self.reports() {
+            let violators = self.active.estimate_violators(self.biases, target);
+            run.report_settled(self.updates as f64 / (1.0 + self.updates as f64 + violators));
+        }
         if settings.shrinking && self.shrink(now.gap, &mut []) {
             self.measure()?;
         }
@@ -256,6 +258,12 @@ impl<'a, T: Real> Decomposition<'a, T> {
         self.store.run.time(Phase::GradientUpdate, update)
     }
 
+    /// Threads that each solve many quick problems would only wait for the lock on the progress.
+    /// Their gaps are reported when they have ended.
+    fn reports(&self) -> bool {
+        self.active.member.len().max(self.updates as usize) > SMALL
+    }
+
     fn unit(&self) -> f64 {
         self.rules.unit(self.biases)
     }
@@ -277,7 +285,9 @@ impl<'a, T: Real> Decomposition<'a, T> {
     fn measure(&mut self) -> Result<Progress> {
         let pairs = self.store.run.time(Phase::Selection, || self.selector.scan(&self.active));
         self.biases = pairs.biases(self.biases);
-        self.store.run.report_gap(pairs.gap() / self.unit());
+        if self.reports() {
+            self.store.run.report_gap(pairs.gap() / self.unit());
+        }
         if pairs.gap().is_finite() { Ok(self.progress(pairs.gap())) } else { Err(Error::Overflow) }
     }
 

@@ -75,12 +75,9 @@ impl State {
 
     /// The sample and β of each support vector.
     pub fn terms(&self, samples: &[u32]) -> Vec<Term> {
-        samples
-            .iter()
-            .copied()
-            .zip(self.beta.iter().copied())
-            .filter(|term| term.1 != 0.0)
-            .collect()
+        let mut terms = Vec::from_iter(samples.iter().copied().zip(self.beta.iter().copied()));
+        terms.retain(|term| term.1 != 0.0);
+        terms
     }
 }
 

@@ -58,7 +58,10 @@ impl Dual {
 
     /// Each sample's β.
     pub fn join(&self, parts: &[f64]) -> Vec<f64> {
-        (0..self.samples()).map(|i| parts[i..].iter().step_by(self.samples()).sum()).collect()
+        let (first, second) = parts.split_at(self.samples());
+        let mut beta = first.to_vec();
+        beta.iter_mut().zip(second).for_each(|(beta, part)| *beta += part);
+        beta
     }
 
     /// The variables for each sample's β.

@@ -136,7 +136,7 @@ impl<'a> Active<'a> {
     /// Sets variables. Returns, by increasing position, what to multiply each kernel row by and add
     /// to the negative gradient.
     pub fn assign(&mut self, moves: &[Move]) -> Vec<Term> {
-        let mut terms: Vec<Term> = Vec::new();
+        let mut terms: Vec<Term> = Vec::with_capacity(moves.len());
         for &(at, value) in moves {
             let index = self.index(at);
             let step = value - std::mem::replace(&mut self.parts[index], value);
@@ -176,7 +176,11 @@ impl<'a> Active<'a> {
         let stands_in = |at: Variable| {
             at.side == 0 && !(self.sides() > 1 && is_open(Variable { side: 1, ..at }))
         };
-        self.variables().filter(|&at| is_open(at) || stands_in(at)).collect()
+        let mut variables = Vec::with_capacity(self.len * self.sides());
+        self.variables()
+            .filter(|&at| is_open(at) || stands_in(at))
+            .for_each(|at| variables.push(at));
+        variables
     }
 
     /// The positions with a variable that is free, within `reach` of violating, or among `moves`.

@@ -33,8 +33,16 @@ fn true_gap(points: &Points, dual: &Dual, beta: &[f64]) -> f64 {
 }
 
 fn selector(active: &Active, method: Method) -> Selector {
-    let plan =
-        WorkingSetPlan { method, size: 128, largest: 128, worst: 0.25, kept: 0.3, visits: 0 };
+    let plan = WorkingSetPlan {
+        method,
+        size: 128,
+        largest: 128,
+        worst: 0.25,
+        kept: 0.3,
+        greed: 1,
+        reduction: 0.1,
+        visits: 0,
+    };
     let mut selector = Selector::new(active, plan);
     selector.scan(active);
     selector

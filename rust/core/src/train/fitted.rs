@@ -108,6 +108,11 @@ pub(super) struct PairModels {
 }
 
 impl PairModels {
+    /// The worst so far.
+    pub fn gap(&self) -> f64 {
+        self.rest.gap
+    }
+
     pub fn push(&mut self, model: PairModel) {
         let Self { terms, rest } = self;
         terms.reserve(model.terms.len());

@@ -116,6 +116,7 @@ pub fn fit(
                     .iter_mut()
                     .for_each(|own| own.push(PairModel::unsolved(&pair, weighted)));
             }
+            run.report_gap(models[end - 1].gap());
             Ok((end == path.len()).then(|| std::mem::take(models)))
         })
     })?;

@@ -16,6 +16,7 @@ use rows::{RowBuffer, Rows};
 
 use super::problem::Dual;
 use super::shrinking::{Active, Move, Variable};
+use crate::kernel::GRAIN;
 use crate::linalg::active_set::Bounded;
 use crate::plan::{MOST_FACTORISED, Method, Precision};
 use crate::runtime::Run;
@@ -104,7 +105,7 @@ impl<T: Real> Subproblem<T> {
         let Outcome { updates, shifts, .. } = iterate(pairs, &mut rows, newton, goal, store.run)?;
 
         let slots = || set.iter().copied().zip(layout.runs.slots.iter().copied());
-        let (mut moves, mut steps) = (Vec::new(), Vec::new());
+        let (mut moves, mut steps) = (Vec::with_capacity(set.len()), Vec::with_capacity(set.len()));
         for (at, slot) in
             slots().filter(|&(at, slot)| pairs.variables[slot].value != active.value(at))
         {
@@ -177,7 +178,13 @@ impl<T: Real> Subproblem<T> {
                 .clear(size, (store.plan.subproblem_bytes / size_of::<T>() / size).clamp(16, size));
         } else {
             let values = buffer.all(size);
-            kernel.fill(&active.sample[..active.len], &positions, values)?;
+            match layout.runs.slots.last() {
+                // Most of a tiny problem's slots are spare, and need no values.
+                Some(&last) if size == GRAIN => {
+                    store.fill_corner(&samples[..=last], values, size)?
+                }
+                _ => kernel.fill(&active.sample[..active.len], &positions, values)?,
+            }
             for (slot, value) in values.iter_mut().step_by(size + 1).enumerate() {
                 *value += T::of(ridge(slot));
                 diagonal[slot] = *value;
