@@ -3,7 +3,9 @@
 Each fit whose memory is measured runs in a process of its own. That needs Linux.
 """
 
+import io
 import json
+import logging
 import pickle
 import re
 import subprocess
@@ -67,6 +69,10 @@ def rows() -> None:
             seconds, vectors, peak = apart(one_fit, task, count)
             each = 1e9 * seconds / count / vectors
             print(f"| {task} | {count:,} | {vectors:,} | {seconds:.3g} | {each:.2f} | {peak:.0f} |")
+    X = np.random.default_rng(1).normal(size=(50_000, 20))
+    print(
+        f"\nThe tile takes {1e9 * seconds_per_value(oxsvm.SVC(), X):.2f} ns a value on 20 columns."
+    )
 
 
 def genomes() -> None:
@@ -156,6 +162,42 @@ def yardsticks() -> None:
         print(f"| {name} | {1e9 * each:.2f} | {plain / yardstick:.1f} | {calibrated} |")
 
 
+def logged(call: Callable[[], Any]) -> dict[str, float]:
+    """The kernel values and the seconds by phase that the fastest of three calls logs."""
+    logger, runs = logging.getLogger("oxsvm"), []
+    logger.setLevel(logging.DEBUG)
+    for _ in range(3):
+        logger.addHandler(handler := logging.StreamHandler(text := io.StringIO()))
+        call()
+        logger.removeHandler(handler)
+        runs.append(dict(re.findall(r"(\w+):? (\d[\d.]*)", text.getvalue())))
+    logger.setLevel(logging.NOTSET)
+    return {key: float(x) for key, x in min(runs, key=lambda run: float(run["total"])).items()}
+
+
+def profile() -> None:
+    """Beside the least time for the dot products, at the rate of NumPy's float32 matrix product."""
+    print(
+        "| Job | Fit, s | Gram matrix | One thread | Least, s | Predict, s | Least, s | GFLOP/s |"
+    )
+    print("|---" * 8 + "|")
+    a, b, out = np.ones((3, 2048, 2048), np.float32)
+    for name in ("embeddings", "embeddings_svr", "embeddings_20", "text", "labels", "outputs"):
+        X, y, new, _ = pickle.loads((RESULTS / f"{name}.pickle").read_bytes())
+        model = build("oxsvm", JOBS[name])
+        fit, predict = logged(partial(model.fit, X, y)), logged(partial(model.predict, new))
+        rate = 2 * len(a) ** 3 / best_time(partial(np.matmul, a, b, out), 0.5)
+        least = [
+            f"{2 * X.shape[1] * call['values'] / rate:.2g}" if isinstance(X, np.ndarray) else "-"
+            for call in (fit, predict)
+        ]
+        shares = (f"{fit[phase] / fit['total']:.0%}" for phase in ("GramMatrix", "thread"))
+        print(
+            f"| {name} | {fit['total']:.2f} | {' | '.join(shares)} | {least[0]} | "
+            f"{predict['total']:.2g} | {least[1]} | {rate / 1e9:.0f} |"
+        )
+
+
 def threads() -> None:
     """The jobs that take over a second on one thread. Needs the data that `run.py` prepared."""
     print("| Job | 1 thread, s | 2 threads, s | Ratio |\n|---|---|---|---|")
@@ -193,7 +235,7 @@ def cluster() -> None:
 
 
 if __name__ == "__main__":
-    for section in (rows, genomes, memory, routes, yardsticks, threads, cluster):
+    for section in (rows, genomes, memory, routes, yardsticks, profile, threads, cluster):
         if section.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             print(f"\n### {section.__name__}\n")
             section()

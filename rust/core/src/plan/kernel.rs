@@ -300,7 +300,12 @@ impl Plan {
         let crowded = shape.problems > 1 && 8.0 * square(largest) > left;
         let rows =
             (square(largest) * if crowded { ROWS_WANTED } else { 1.0 }).min(left - subproblem);
-        let cache = if store == Store::RowCache { rows } else { 0.0 };
+        let cache = match store {
+            Store::RowCache => rows,
+            // The last working set's values, and the new ones on their way to their slots.
+            Store::Expanded => 2.0 * subproblem,
+            _ => 0.0,
+        };
         let streams_rows = store == matrix && !on_demand && cost > EXPENSIVE;
         let plan = Self {
             precision: shape.precision,
@@ -413,6 +418,12 @@ impl Plan {
     /// built on a wrong guess. Reconstructing their gradient empties a row cache, so that waits.
     pub fn first_reconstruction(&self) -> f64 {
         if self.store == Store::RowCache { 1.0 } else { 100.0 }
+    }
+
+    /// Whether the shrunk samples' gradient comes from all of β in one product, and not from the steps
+    /// that each batch has missed. An expansion costs much the same for any number of terms.
+    pub fn reconstructs_anew(&self) -> bool {
+        self.store == Store::Expanded
     }
 
     /// Whether reading the Gram matrix in place is worth so many slots for so many variables.

@@ -96,7 +96,7 @@ pub fn outlasts_a_fit(tile: Tile, cycles: f64) -> bool {
 }
 
 /// Whether a product goes by way of a plugin's expansion, given the cycles of each way. Making the
-/// expansion takes one thread.
+/// expansion may take only one thread.
 pub fn expands(expanded: f64, direct: f64) -> bool {
     2.0 * expanded < direct
 }

@@ -10,7 +10,7 @@ use oxsvm_simd::vectorized;
 use super::problem::Dual;
 use crate::Result;
 use crate::kernel::Term;
-use crate::plan::{Precision, Store};
+use crate::plan::Precision;
 use crate::store::KernelStore;
 
 /// A variable of an active sample.
@@ -224,8 +224,7 @@ impl<'a> Active<'a> {
         (0..)
             .zip(&self.member)
             .for_each(|(position, &member)| position_of[member as usize] = position);
-        if store.plan.store == Store::Expanded {
-            // A product costs much the same for any number of terms, so one serves every batch.
+        if store.plan.reconstructs_anew() {
             let terms = self.terms();
             let stale = self.len..self.member.len();
             let mut product = vec![0.0; stale.len()];

@@ -33,8 +33,8 @@ impl<T: Real> LastBlock<T> {
                 (out[i * side + j], out[j * side + i]) = (value, value);
             }
         }
-        *self =
-            Self { slots: samples.iter().copied().zip(0..).collect(), side, values: out.to_vec() };
+        (self.slots, self.side) = (samples.iter().copied().zip(0..).collect(), side);
+        out.clone_into(&mut self.values);
         Ok(())
     }
 }
