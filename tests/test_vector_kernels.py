@@ -1,8 +1,11 @@
 """The kernels for fingerprints and distances, against their definitions."""
 
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import skops.io
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -11,7 +14,7 @@ from samples import KERNEL_ESTIMATORS, blobs, documents, one_hot, scores
 from sklearn.gaussian_process.kernels import Matern
 from sklearn.metrics.pairwise import cosine_similarity, laplacian_kernel
 
-from oxsvm import SVC, Kernel, check_kernel
+from oxsvm import SVC, SVCCV, SVRCV, Kernel, Landmarks, check_kernel
 
 
 def ratio(shared, total):
@@ -67,6 +70,29 @@ def test_a_fit_equals_one_on_the_gram_matrix(kernel, reference, kind, X):
     expected = scores(kind(kernel="precomputed", tol=1e-7).fit(gram, y), gram)
     model = kind(kernel=kernel, tol=1e-7).fit(X, y)
     assert_allclose(scores(model, X), expected, atol=2e-3 * max(1, abs(expected).max()))
+
+
+@each_case
+@pytest.mark.parametrize("kind", [SVCCV, SVRCV])
+@pytest.mark.filterwarnings("ignore:The best")
+def test_a_search_equals_one_on_the_gram_matrix_and_is_stored(kernel, reference, kind):
+    X, y = abs(blobs(90)[0] + 4), np.arange(90) % 2
+    gram, grid = reference(X, X), {"Cs": [0.5, 5], "tol": 1e-7}
+    model, expected = kind(kernel=kernel, **grid), kind(kernel="precomputed", **grid).fit(gram, y)
+    assert_allclose(model.fit(X, y).held_out_scores_, expected.held_out_scores_, atol=1e-4)
+    stored = skops.io.dumps(model)
+    for twin in (
+        pickle.loads(pickle.dumps(model)),
+        skops.io.loads(stored, trusted=skops.io.get_untrusted_types(data=stored)),
+    ):
+        assert_allclose(scores(twin, X), scores(expected, gram), atol=1e-4)
+
+
+@each_case
+def test_landmarks_on_every_row_give_the_gram_matrix(kernel, reference):
+    X = abs(blobs(40)[0] + 4)
+    features = Landmarks(kernel, 40).fit_transform(X)
+    assert_allclose(features @ features.T, reference(X, X), atol=1e-6)
 
 
 @each_case

@@ -97,7 +97,7 @@ impl Kernel for Laplacian {
     }
 
     fn cost(&self, data: &Rows) -> f64 {
-        2.0 + data.cost(2.0)
+        2.0 + data.cost(3.0)
     }
 
     /// 1 over the mean distance from a row to the mean row.
