@@ -1,12 +1,12 @@
 //! A data set, stored densely or without its zeros as the reference set's values suit.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use oxsvm_plugin::{Matrix, RowBuffer, Samples, checkpoint};
 use oxsvm_simd::headroom::zeros;
 use oxsvm_simd::{
-    LARGEST_SET, Panels, Real, SET_SPAN, SparseRows, Step, copy_tiles, count_shared, spans,
-    vectorized,
+    LARGEST_SET, Panels, Real, SET_SPAN, SparseRows, Step, count_shared, spans, vectorized,
 };
 
 /// Rows with a larger share of nonzeros go to the dense tile.
@@ -246,32 +246,46 @@ impl Block<'_> {
         }
     }
 
-    /// Writes how many ones each pair shares, if both data sets are stored for that.
-    pub fn count_shared<T: Real>(self, out: &mut [T]) -> bool {
+    /// Writes `finish(the ones that a pair shares, the ones that its rows have)`, if both data sets
+    /// are stored for counting. Counts are exact in `T`.
+    #[inline(always)]
+    pub fn count_shared<T: Real>(self, out: &mut [T], finish: impl Fn(T, T) -> T) -> bool {
         let (Self { a, rows, b, columns }, words) = (self, self.b.width.div_ceil(64));
-        if a.bits.is_empty() || b.bits.is_empty() {
-            if a.are_sets && b.are_sets {
-                self.count_in_bytes(out);
-            }
-            return a.are_sets && b.are_sets;
+        let has_bits = !a.bits.is_empty() && !b.bits.is_empty();
+        if !(has_bits || (a.are_sets && b.are_sets)) {
+            return false;
         }
-        vectorized!(|_| for (&row, out) in rows.iter().zip(out.chunks_mut(columns.len().max(1))) {
+        let others = Vec::from_iter(columns.iter().map(|&j| T::of(b.squares[j as usize])));
+        let mut write = |lines: Range<usize>, span: Range<usize>, counts: &mut [T], stride| {
+            vectorized!(|_| for (i, counts) in lines.zip(counts.chunks(stride)) {
+                let own = T::of(a.squares[rows[i] as usize]);
+                let out = out[i * columns.len()..][span.clone()].iter_mut();
+                for (out, (&count, &other)) in out.zip(counts.iter().zip(&others[span.clone()])) {
+                    *out = finish(count, own + other);
+                }
+            });
+        };
+        if !has_bits {
+            let left = Vec::from_iter(rows.iter().map(|&row| a.sparse.get(row as usize).0));
+            let right = (columns.len(), |j: usize| b.sparse.get(columns[j] as usize).0);
+            let mut sink = |lines, span, counts: &mut [T]| {
+                write(lines, span, counts, SET_SPAN);
+                Ok::<(), !>(())
+            };
+            let Ok(()) = count_shared(&left, right, (b.width, T::of(1.0)), None, &mut sink);
+            return true;
+        }
+        let mut counts = vec![T::default(); columns.len()];
+        for (i, &row) in rows.iter().enumerate() {
             let own = &a.bits[row as usize * words..][..words];
-            for (&column, out) in columns.iter().zip(out) {
+            vectorized!(|_| for (&column, out) in columns.iter().zip(&mut counts) {
                 let pairs = own.iter().zip(&b.bits[column as usize * words..][..words]);
                 *out =
                     T::of(pairs.map(|(x, y)| u64::from((x & y).count_ones())).sum::<u64>() as f64);
-            }
-        });
+            });
+            write(i..i + 1, 0..columns.len(), &mut counts, columns.len().max(1));
+        }
         true
-    }
-
-    fn count_in_bytes<T: Real>(self, out: &mut [T]) {
-        let Self { a, rows, b, columns } = self;
-        let left = Vec::from_iter(rows.iter().map(|&row| a.sparse.get(row as usize).0));
-        let right = (columns.len(), |j: usize| b.sparse.get(columns[j] as usize).0);
-        let mut copy = copy_tiles(SET_SPAN, out, columns.len());
-        let Ok(()) = count_shared(&left, right, (b.width, T::of(1.0)), None, &mut copy);
     }
 
     /// Replaces each value with `finish(value, the sum of its row's and its column's size)`.

@@ -9,8 +9,8 @@ use crate::rows::{Block, Form, Rows};
 
 /// What two rows share, over what either has. Two empty rows are alike.
 #[inline(always)]
-fn share(common: f64, total: f64) -> f64 {
-    if total > 0.0 { common / (total - common) } else { 1.0 }
+fn share<T: Real>(common: T, total: T) -> T {
+    if total > T::default() { common / (total - common) } else { T::of(1.0) }
 }
 
 /// Ralaivola, Swamidass, Saigo and Baldi (2005), as is [`MinMax`].
@@ -18,10 +18,10 @@ pub struct Tanimoto;
 
 impl Tanimoto {
     fn block<T: Real>(&self, block: Block, out: &mut [T]) {
-        if !block.count_shared(out) {
+        if !block.count_shared(out, share) {
             block.fold::<T, Multiply>(out);
+            block.finish(|rows| &rows.squares, out, share);
         }
-        block.finish(|rows| &rows.squares, out, share);
     }
 }
 

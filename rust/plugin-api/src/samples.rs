@@ -121,9 +121,12 @@ impl Row<'_> {
     /// [`Self::for_each`] without the zeros, which it skips many at a time.
     #[inline(always)]
     pub fn for_each_nonzero(self, mut visit: impl FnMut(usize, f64)) {
-        for (first, values) in (0..).step_by(32).zip(self.values.chunks(32)) {
+        let (whole, rest) = self.values.as_chunks::<64>();
+        let mut last = [0.0; 64];
+        last[..rest.len()].copy_from_slice(rest);
+        for (first, values) in (0..).step_by(64).zip(whole.iter().chain([&last])) {
             let mut flags = 0;
-            (0..values.len()).for_each(|i| flags |= u32::from(values[i] != 0.0) << i);
+            (0..64).for_each(|i| flags |= u64::from(values[i] != 0.0) << i);
             while flags != 0 {
                 let at = first + flags.trailing_zeros() as usize;
                 visit(self.indices.map_or(at, |indices| indices[at] as usize), self.values[at]);

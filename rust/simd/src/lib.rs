@@ -28,8 +28,7 @@ pub use slices::{
     Strided, add_line_dots, add_lines, add_scaled, dot, exp2_in_place, map_in_place, spans,
 };
 pub use sparse::{
-    Entries, MANY_FEATURES, Multiply, SparseRows, Step, copy_tiles, differences, fold_sparse,
-    sparse_span,
+    Entries, MANY_FEATURES, Multiply, SparseRows, Step, differences, fold_sparse, sparse_span,
 };
 pub use tile::{Offsets, Panels, TILE_ROWS};
 pub use transpose::transpose;

@@ -33,20 +33,6 @@ pub fn differences<T: Real>(a: Entries<T>, b: Entries<T>) -> impl Iterator<Item 
     })
 }
 
-/// A sink that copies tiles with this `stride` to a block of rows of this `width`.
-pub fn copy_tiles<T: Copy>(
-    stride: usize,
-    out: &mut [T],
-    width: usize,
-) -> impl FnMut(Range<usize>, Range<usize>, &mut [T]) -> Result<(), std::convert::Infallible> {
-    move |rows, columns, tile| {
-        for (row, line) in rows.zip(tile.chunks(stride)) {
-            out[row * width..][columns.clone()].copy_from_slice(&line[..columns.len()]);
-        }
-        Ok(())
-    }
-}
-
 /// Compressed rows.
 pub struct SparseRows<T> {
     pub features: Vec<u32>,
@@ -249,12 +235,17 @@ impl SparseRows<f64> {
         let (left, right) = (self.select::<T>(rows), other.select::<T>(columns));
         let rows: Vec<Entries<T>> = (0..rows.len()).map(|row| left.get(row)).collect();
         let stride = sparse_span::<T>(features);
-        let Ok(()) = fold_sparse::<T, F, _>(
+        let Ok(()) = fold_sparse::<T, F, std::convert::Infallible>(
             &rows,
             (columns.len(), |j| right.get(j)),
             features,
             None,
-            &mut copy_tiles(stride, out, columns.len()),
+            &mut |rows, span, totals| {
+                for (row, totals) in rows.zip(totals.chunks(stride)) {
+                    out[row * columns.len()..][span.clone()].copy_from_slice(&totals[..span.len()]);
+                }
+                Ok(())
+            },
         );
     }
 
