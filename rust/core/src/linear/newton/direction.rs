@@ -38,6 +38,8 @@ pub struct Hessian {
     terms: Vec<HessianTerm>,
     /// The most terms that `sums` has held since it was last made afresh.
     peak: usize,
+    /// Whether any of `sums` came from single precision.
+    is_rough: bool,
 }
 
 impl Hessian {
@@ -53,8 +55,11 @@ impl Hessian {
         }
         let changes = difference(&terms, &self.terms);
         self.peak = self.peak.max(terms.len());
-        // Taking most of a sum away would leave mostly its rounding error.
-        if self.sums.is_empty() || changes.len() >= terms.len() || 16 * terms.len() < self.peak {
+        // Taking most of a sum away would leave mostly its rounding error, and a narrower smoothing
+        // magnifies that.
+        let is_stale = 16 * terms.len() < self.peak || (self.is_rough && !single);
+        self.is_rough = single;
+        if self.sums.is_empty() || changes.len() >= terms.len() || is_stale {
             (self.sums, self.peak) = (products(&terms)?, terms.len());
         } else {
             add_to(&mut self.sums, &products(&changes)?);
@@ -190,5 +195,41 @@ impl System<'_> {
             .filter(sampled)
             .map(|term| HessianTerm { value: term.value * rows / wanted, ..*term })
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use oxsvm_plugin::Matrix;
+
+    use super::*;
+    use crate::linear::Intercept;
+    use crate::testing::with_run;
+
+    #[test]
+    fn a_narrow_smoothing_keeps_no_single_precision_sums_from_a_wide_one() {
+        let (mut random, rows) = (fastrand::Rng::with_seed(0), Vec::from_iter(0..100));
+        let values = Vec::from_iter((0..100 * 40).map(|_| random.f64()));
+        let design = Design::new(Matrix::dense(&values, 100, 40), &rows, Intercept::Scaled(1.0));
+        let terms =
+            Vec::from_iter(rows.iter().map(|&row| HessianTerm { row, output: 0, value: 1.0 }));
+        let sums_after = |smoothings: &[f64]| {
+            let mut hessian = Hessian::default();
+            for &inverse_curvature in smoothings {
+                let (method, design, terms) = (Direction::Cholesky, &design, &terms[..]);
+                let system = System {
+                    method,
+                    design,
+                    outputs: 1,
+                    terms,
+                    inverse_curvature,
+                    intercept_penalty: 1.0,
+                };
+                with_run(|run| hessian.update(&system, terms.to_vec(), run));
+            }
+            hessian.sums
+        };
+        assert_ne!(sums_after(&[1.0]), sums_after(&[1e-6]));
+        assert_eq!(sums_after(&[1.0, 1e-6]), sums_after(&[1e-6]));
     }
 }
