@@ -34,7 +34,7 @@ pub fn by_row(terms: &[HessianTerm]) -> impl Iterator<Item = &[HessianTerm]> {
 /// The loss's Hessian. With one output it is kept up to date by adding only what changed.
 #[derive(Default)]
 pub struct Hessian {
-    sums: Vec<f64>,
+    pub(super) sums: Vec<f64>,
     terms: Vec<HessianTerm>,
     /// The most terms that `sums` has held since it was last made afresh.
     peak: usize,
@@ -43,7 +43,12 @@ pub struct Hessian {
 }
 
 impl Hessian {
-    fn update(&mut self, system: &System, terms: Vec<HessianTerm>, run: &Run) -> Result<()> {
+    pub(super) fn update(
+        &mut self,
+        system: &System,
+        terms: Vec<HessianTerm>,
+        run: &Run,
+    ) -> Result<()> {
         let trace = terms.iter().map(|term| term.value).sum::<f64>() * system.design.mean_square()
             / system.inverse_curvature;
         let single = system.design.width() > 32 && trace < LARGEST_SINGLE_TRACE;
@@ -195,41 +200,5 @@ impl System<'_> {
             .filter(sampled)
             .map(|term| HessianTerm { value: term.value * rows / wanted, ..*term })
             .collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use oxsvm_plugin::Matrix;
-
-    use super::*;
-    use crate::linear::Intercept;
-    use crate::testing::with_run;
-
-    #[test]
-    fn a_narrow_smoothing_keeps_no_single_precision_sums_from_a_wide_one() {
-        let (mut random, rows) = (fastrand::Rng::with_seed(0), Vec::from_iter(0..100));
-        let values = Vec::from_iter((0..100 * 40).map(|_| random.f64()));
-        let design = Design::new(Matrix::dense(&values, 100, 40), &rows, Intercept::Scaled(1.0));
-        let terms =
-            Vec::from_iter(rows.iter().map(|&row| HessianTerm { row, output: 0, value: 1.0 }));
-        let sums_after = |smoothings: &[f64]| {
-            let mut hessian = Hessian::default();
-            for &inverse_curvature in smoothings {
-                let (method, design, terms) = (Direction::Cholesky, &design, &terms[..]);
-                let system = System {
-                    method,
-                    design,
-                    outputs: 1,
-                    terms,
-                    inverse_curvature,
-                    intercept_penalty: 1.0,
-                };
-                with_run(|run| hessian.update(&system, terms.to_vec(), run));
-            }
-            hessian.sums
-        };
-        assert_ne!(sums_after(&[1.0]), sums_after(&[1e-6]));
-        assert_eq!(sums_after(&[1.0, 1e-6]), sums_after(&[1e-6]));
     }
 }

@@ -393,3 +393,6 @@ impl Newton<'_> {
         Ok(parts.into_iter().sum())
     }
 }
+
+#[cfg(test)]
+mod tests;
