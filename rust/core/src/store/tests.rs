@@ -52,7 +52,7 @@ fn a_working_set_takes_the_values_that_it_shares_with_the_last() {
         // Overlapping sets with repeated samples, and then one with nothing new.
         for (size, step) in [(96, 2), (160, 3), (80, 3)] {
             let set = Vec::from_iter((0..size).map(|i| step * i as u32 % 400));
-            let mut out = vec![0.0; size * size];
+            let mut out = vec![0.0f32; size * size];
             rows.fill(&points.samples, &set, &mut out).unwrap();
             for (i, &found) in out.iter().enumerate() {
                 let expected = points.kernel(set[i / size], set[i % size]);
