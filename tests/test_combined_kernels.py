@@ -7,10 +7,10 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
-import skops.io
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from round_trips import stored_copies
 from samples import KERNEL_ESTIMATORS, cauchy, dna, scores
 from sklearn.gaussian_process.kernels import RBF, Matern, PairwiseKernel
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
@@ -85,11 +85,8 @@ def test_every_estimator_takes_a_mixed_frame_and_is_stored(kind, frame):
     X, kernel = frame(COLUMNS), (MIXED + 1) ** 2 * Kernel("cosine").on(["dose", "trace"]).rbf(0.1)
     model = kind(kernel=kernel).fit(X, y)
     method = "transform" if kind is Landmarks else "predict"
-    expected, stored = getattr(model, method)(X), skops.io.dumps(model)
-    for twin in (
-        pickle.loads(pickle.dumps(model)),
-        skops.io.loads(stored, trusted=skops.io.get_untrusted_types(data=stored)),
-    ):
+    expected = getattr(model, method)(X)
+    for twin in stored_copies(model):
         assert_array_equal(getattr(twin, method)(X), expected)
     assert b"patient 1" not in pickle.dumps(model)
 
@@ -115,11 +112,7 @@ def test_positions_in_an_array(form):
 def test_a_stored_frame_comes_back_whole(dtype):
     X = FRAME.astype({"sequence": dtype, "dose": "Float32"}).set_index(["patient", "trace"])
     model = SVC(kernel=MIXED).fit(X, y)
-    stored = skops.io.dumps(model)
-    for twin in (
-        pickle.loads(pickle.dumps(model)),
-        skops.io.loads(stored, trusted=skops.io.get_untrusted_types(data=stored)),
-    ):
+    for twin in stored_copies(model):
         pd.testing.assert_frame_equal(twin.support_vectors_, model.support_vectors_)
 
 

@@ -1,15 +1,14 @@
 """Sequences of tokens, LS-GKM's kernel types, and the tables that large genomic fits use."""
 
 import logging
-import pickle
 from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from round_trips import stored_copies
 from samples import dna, scores
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import FunctionTransformer
@@ -38,11 +37,7 @@ def test_tokens_count_as_symbols(name, X):
 @pytest.mark.filterwarnings("ignore:The best")
 def test_token_models_are_stored(kind):
     model, method = kind(kernel="spectrum").fit(WORDS, y), "transform" * (kind is Landmarks)
-    stored = skops.io.dumps(model)
-    for twin in (
-        pickle.loads(pickle.dumps(model)),
-        skops.io.loads(stored, trusted=skops.io.get_untrusted_types(data=stored)),
-    ):
+    for twin in stored_copies(model):
         assert_array_equal(*(getattr(own, method or "predict")(WORDS) for own in (model, twin)))
 
 

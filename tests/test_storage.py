@@ -6,6 +6,7 @@ import joblib
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from round_trips import by_pickle, by_skops
 from samples import blobs
 from stored_models import (
     FOLDER,
@@ -20,14 +21,7 @@ from oxsvm import SVC, LinearSVC, _storage
 from oxsvm._kernels import registry
 
 
-def by_skops(model):
-    data = skops.io.dumps(model)
-    unknown = skops.io.get_untrusted_types(data=data)
-    assert all(name.startswith(("oxsvm.", "scipy.sparse.")) for name in unknown), unknown
-    return skops.io.loads(data, trusted=unknown)
-
-
-@pytest.mark.parametrize("round_trip", [lambda model: pickle.loads(pickle.dumps(model)), by_skops])
+@pytest.mark.parametrize("round_trip", [by_pickle, by_skops])
 def test_a_round_trip_keeps_every_bit(round_trip):
     for model, samples in (*fitted_models(), *models_since_format_2()):
         expected = outputs(model, samples)

@@ -1,15 +1,13 @@
 """The kernels for fingerprints and distances, against their definitions."""
 
-import pickle
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
-import skops.io
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
+from round_trips import stored_copies
 from samples import KERNEL_ESTIMATORS, blobs, documents, one_hot, scores
 from sklearn.gaussian_process.kernels import Matern
 from sklearn.metrics.pairwise import cosine_similarity, laplacian_kernel
@@ -80,11 +78,7 @@ def test_a_search_equals_one_on_the_gram_matrix_and_is_stored(kernel, reference,
     gram, grid = reference(X, X), {"Cs": [0.5, 5], "tol": 1e-7}
     model, expected = kind(kernel=kernel, **grid), kind(kernel="precomputed", **grid).fit(gram, y)
     assert_allclose(model.fit(X, y).held_out_scores_, expected.held_out_scores_, atol=1e-4)
-    stored = skops.io.dumps(model)
-    for twin in (
-        pickle.loads(pickle.dumps(model)),
-        skops.io.loads(stored, trusted=skops.io.get_untrusted_types(data=stored)),
-    ):
+    for twin in stored_copies(model):
         assert_allclose(scores(twin, X), scores(expected, gram), atol=1e-4)
 
 

@@ -164,13 +164,14 @@ impl WindowTable {
             Vec::from_iter(distances.map(|d| (self.weight)([d, own - within, outside, within])))
         };
         let mut table = SPARE.take();
-        if table.len() != digits.power(window) {
+        if table.len() == digits.power(window) {
+            table.fill(0.0);
+        } else {
             table = Aligned::zeroed(digits.power(window));
         }
         // Other threads may be waiting for a partial table, so it must not wait for them.
         let shares = pattern == 0 && rayon::current_thread_index().is_some();
         let (mut masked, entries) = (Vec::new(), &mut table[..]);
-        entries.fill(0.0);
         for (string, factor) in &self.terms {
             digits.windows(string).for_each(|whole| match whole.unknown {
                 0 => entries[digits.without(whole, pattern).number] += factor,

@@ -101,7 +101,7 @@ impl Gram<'_> {
         })
     }
 
-    /// Writes the block of `rows` and `columns` to `out`, row by row.
+    /// Writes the block of `rows` and `columns` to `out`, whose rows may be padded.
     pub fn fill<T: Real>(
         &self,
         rows: &[u32],
@@ -109,8 +109,9 @@ impl Gram<'_> {
         out: &mut [T],
         run: &Run,
     ) -> Result<()> {
-        let (stride, height) = (columns.count().max(1), task_rows(rows.len(), 12, TASK_ROWS));
-        let cycles = out.len() as f64 * self.cost();
+        let stride = (out.len() / rows.len().max(1)).max(1);
+        let height = task_rows(rows.len(), 12, TASK_ROWS);
+        let cycles = (rows.len() * columns.count()) as f64 * self.cost();
         for_each(cycles, rows.chunks(height).zip(out.chunks_mut(height * stride)), |(rows, out)| {
             self.visit(rows, columns, run, |tile| tile.copy_to(out, |row| row * stride))
         })

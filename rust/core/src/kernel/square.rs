@@ -15,10 +15,15 @@ const GATHER_CYCLES: f64 = 10.0;
 impl Gram<'_> {
     /// Writes the values to `out`, whose rows may be padded.
     pub fn fill_square<T: Real>(&self, samples: &[u32], out: &mut [T], run: &Run) -> Result<()> {
-        let (side, stride) = (samples.len(), out.len() / samples.len().max(1));
-        if stride == side && !mirrors(self.tile(), self.cost(), side) {
-            return self.fill(samples, &self.columns(samples)?, out, run);
+        match mirrors(self.tile(), self.cost(), samples.len()) {
+            true => self.fill_mirrored(samples, out, run),
+            false => self.fill(samples, &self.columns(samples)?, out, run),
         }
+    }
+
+    /// The same, from one triangle however cheap the values are.
+    pub fn fill_mirrored<T: Real>(&self, samples: &[u32], out: &mut [T], run: &Run) -> Result<()> {
+        let stride = out.len() / samples.len().max(1);
         self.fill_upper(samples, out, stride, run)?;
         mirror(out, stride, 0, run)
     }

@@ -151,7 +151,7 @@ pub struct WorkingSetPlan {
     pub worst: f64,
     pub kept: f64,
     /// The worst violators are chosen from this many times as many candidates.
-    pub greed: usize,
+    pub oversampling: usize,
     /// The share of the gap that a subproblem is solved to.
     pub reduction: f64,
     /// The set grows only if the gap does not halve in this many visits to each free variable.
@@ -401,7 +401,7 @@ impl Plan {
             worst,
             kept,
             // Where a round is dear whatever moves, it pays to take the very worst.
-            greed: if self.store == Store::Expanded { 4 } else { 1 },
+            oversampling: if self.store == Store::Expanded { 4 } else { 1 },
             // A streamed row costs far more than its share of a round, so small steps are left out.
             reduction: if self.streams_rows { 0.4 } else { 0.1 },
             visits,

@@ -39,7 +39,7 @@ fn selector(active: &Active, method: Method) -> Selector {
         largest: 128,
         worst: 0.25,
         kept: 0.3,
-        greed: 1,
+        oversampling: 1,
         reduction: 0.1,
         visits: 0,
     };

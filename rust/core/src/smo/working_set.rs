@@ -75,7 +75,7 @@ impl Selector {
         }
         let count = (self.plan.size as f64 * self.plan.worst) as usize / 2 / active.sides();
         let count = count.next_multiple_of(8).max(8);
-        ViolatingPairs::scan(active, count * self.plan.greed, count, &mut self.worst)
+        ViolatingPairs::scan(active, count * self.plan.oversampling, count, &mut self.worst)
     }
 
     /// Whether the next set is sure to leave some variables out.

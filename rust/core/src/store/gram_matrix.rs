@@ -101,7 +101,7 @@ impl GramMatrix {
 fn fill<T: Real>(gram: &Gram, samples: &[u32], run: &Run) -> Result<Aligned<T>> {
     let mut values = Aligned::zeroed(samples.len() * samples.len().next_multiple_of(GRAIN));
     run.begin_storing();
-    gram.fill_square(samples, &mut values, run)?;
+    gram.fill_mirrored(samples, &mut values, run)?;
     run.report_stored(1.0);
     Ok(values)
 }

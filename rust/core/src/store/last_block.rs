@@ -11,7 +11,7 @@ use crate::runtime::Run;
 #[derive(Default)]
 pub struct LastBlock<T> {
     slots: HashMap<u32, usize>,
-    side: usize,
+    stride: usize,
     values: Vec<T>,
 }
 
@@ -24,16 +24,17 @@ impl<T: Real> LastBlock<T> {
         let mut fresh = vec![T::default(); side * old.iter().filter(|own| own.is_none()).count()];
         let ordered = Vec::from_iter(order.iter().map(|&slot| samples[slot]));
         gram.fill_upper(&ordered, &mut fresh, side, run)?;
+        let stride = out.len() / side;
         for (row, &i) in order.iter().enumerate() {
             for (column, &j) in order.iter().enumerate().skip(row) {
                 let value = match (old[i], old[j]) {
-                    (Some(i), Some(j)) => self.values[i * self.side + j],
+                    (Some(i), Some(j)) => self.values[i * self.stride + j],
                     _ => fresh[row * side + column],
                 };
-                (out[i * side + j], out[j * side + i]) = (value, value);
+                (out[i * stride + j], out[j * stride + i]) = (value, value);
             }
         }
-        (self.slots, self.side) = (samples.iter().copied().zip(0..).collect(), side);
+        (self.slots, self.stride) = (samples.iter().copied().zip(0..).collect(), stride);
         out.clone_into(&mut self.values);
         Ok(())
     }

@@ -83,15 +83,6 @@ impl<'a> KernelStore<'a> {
         }))
     }
 
-    /// Writes the values among a few `samples` to the corner of a square of zeros with this `side`.
-    pub fn fill_corner<T: Real>(&self, samples: &[u32], out: &mut [T], side: usize) -> Result<()> {
-        let gram = self.gram::<T>();
-        out.fill(T::default());
-        gram.visit(samples, &gram.columns(samples)?, self.run, |tile| {
-            tile.copy_to(out, |row| row * side)
-        })
-    }
-
     /// Every value, if they can be read as `T` where they lie.
     pub fn in_place<T: Real>(&self) -> Option<(&'a GramMatrix, &'a [T])> {
         self.matrix.as_ref().and_then(|(matrix, _)| Some((*matrix, matrix.values()?)))
@@ -133,7 +124,7 @@ impl<'a, T: Real> KernelRows<'a, T> {
         }
     }
 
-    /// Writes the values among `positions`.
+    /// Writes the values among `positions` to `out`, whose rows may be padded.
     pub fn fill(&mut self, samples: &[u32], positions: &[u32], out: &mut [T]) -> Result<()> {
         let (gram, run) = (self.store.gram::<T>(), self.store.run);
         if let Some(cache) = &mut self.cache {

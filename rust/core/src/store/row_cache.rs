@@ -236,15 +236,15 @@ impl<T: Real> RowCache<T> {
         run: &Run,
     ) -> Result<()> {
         self.ready(samples.len());
-        let side = positions.len();
+        let (side, stride) = (positions.len(), out.len() / positions.len());
         let (cached, missing): (Vec<usize>, Vec<usize>) =
             (0..side).partition(|&i| self.has(positions[i]));
         let columns =
             GatherIndex::new(positions.iter().map(|&position| self.offset(position)).collect());
-        let tasks = out.chunks_mut(32 * side).zip(positions.chunks(32));
+        let tasks = out.chunks_mut(32 * stride).zip(positions.chunks(32));
         for_each((4 * side * cached.len()) as f64, tasks, |(lines, positions)| {
             for (line, &position) in
-                lines.chunks_mut(side).zip(positions).filter(|row| self.has(*row.1))
+                lines.chunks_mut(stride).zip(positions).filter(|row| self.has(*row.1))
             {
                 columns.read(&self.values[self.slot_of[position as usize] as usize * BAND..], line);
             }
@@ -256,11 +256,11 @@ impl<T: Real> RowCache<T> {
         // Neighbouring columns are mirrored together, since they share cache lines.
         for columns in missing.chunks(16) {
             for &j in &cached {
-                columns.iter().for_each(|&i| out[i * side + j] = out[j * side + i]);
+                columns.iter().for_each(|&i| out[i * stride + j] = out[j * stride + i]);
             }
         }
         for (&i, fresh) in missing.iter().zip(fresh.chunks(rest.len().max(1))) {
-            missing.iter().zip(fresh).for_each(|(&j, &value)| out[i * side + j] = value);
+            missing.iter().zip(fresh).for_each(|(&j, &value)| out[i * stride + j] = value);
         }
         Ok(())
     }

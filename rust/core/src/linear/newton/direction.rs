@@ -39,7 +39,7 @@ pub struct Hessian {
     /// The most terms that `sums` has held since it was last made afresh.
     peak: usize,
     /// Whether any of `sums` came from single precision.
-    is_rough: bool,
+    is_single: bool,
 }
 
 impl Hessian {
@@ -62,8 +62,8 @@ impl Hessian {
         self.peak = self.peak.max(terms.len());
         // Taking most of a sum away would leave mostly its rounding error, and a narrower smoothing
         // magnifies that.
-        let is_stale = 16 * terms.len() < self.peak || (self.is_rough && !single);
-        self.is_rough = single;
+        let is_stale = 16 * terms.len() < self.peak || (self.is_single && !single);
+        self.is_single = single;
         if self.sums.is_empty() || changes.len() >= terms.len() || is_stale {
             (self.sums, self.peak) = (products(&terms)?, terms.len());
         } else {

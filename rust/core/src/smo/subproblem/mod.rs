@@ -16,7 +16,6 @@ use rows::{RowBuffer, Rows};
 
 use super::problem::Dual;
 use super::shrinking::{Active, Move, Variable};
-use crate::kernel::GRAIN;
 use crate::linalg::active_set::Bounded;
 use crate::plan::{MOST_FACTORISED, Method, Precision};
 use crate::runtime::Run;
@@ -178,13 +177,12 @@ impl<T: Real> Subproblem<T> {
                 .clear(size, (store.plan.subproblem_bytes / size_of::<T>() / size).clamp(16, size));
         } else {
             let values = buffer.all(size);
-            match layout.runs.slots.last() {
-                // Most of a tiny problem's slots are spare, and need no values.
-                Some(&last) if size == GRAIN => {
-                    store.fill_corner(&samples[..=last], values, size)?
-                }
-                _ => kernel.fill(&active.sample[..active.len], &positions, values)?,
-            }
+            // The spare slots at the end, which are most of a tiny problem's, need no values.
+            let used = layout.runs.slots.last().map_or(0, |last| last + 1);
+            let (lines, spare) = values.split_at_mut(used * size);
+            spare.fill(T::default());
+            lines.chunks_mut(size).for_each(|line| line[used..].fill(T::default()));
+            kernel.fill(&active.sample[..active.len], &positions[..used], lines)?;
             for (slot, value) in values.iter_mut().step_by(size + 1).enumerate() {
                 *value += T::of(ridge(slot));
                 diagonal[slot] = *value;
