@@ -261,6 +261,44 @@ def test_a_bad_value_is_named_even_where_its_weight_is_zero(classes, store, bad,
             fitted.predict(store(X))
 
 
+@pytest.mark.parametrize("C", [100, 1000])
+def test_barely_separable_rows_take_few_newton_steps(C):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 200))
+    y = X[:, 0] + 0.6 * rng.normal(size=500) > 0
+    model = LinearSVC(C=C).fit(X, y)
+    assert model.n_iter_ < 50
+    least = least_objective(model, X, y, np.ones(500))
+    assert_allclose(objective(model, X, y), least, rtol=1e-4)
+
+
+def l1_gap(model, X, y):
+    """The relative duality gap, to the dual point that the slacks give."""
+    signs = np.where(y, 1, -1)
+    duals = 2 * model.C * (1 - signs * model.decision_function(X)).clip(min=0)
+    duals /= max(1, abs(X.T @ (signs * duals)).max(), model.fit_intercept * abs(signs @ duals))
+    return 1 - (duals.sum() - duals @ duals / (4 * model.C)) / objective(model, X, y)
+
+
+def test_l1_converges_on_wide_sparse_rows_at_a_large_c():
+    X = sp.random(3000, 8000, density=0.002, rng=0, format="csr")
+    y = np.random.default_rng(0).random(3000) > 0.5
+    model = LinearSVC(C=100, penalty="l1", fit_intercept=False).fit(X, y)
+    assert model.n_iter_ < 300
+    assert l1_gap(model, X, y) < 1e-4
+
+
+def test_l1_finds_columns_that_a_sample_of_tall_rows_misses():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20000, 150))
+    y = X[:, :30].sum(axis=1) + rng.normal(size=20000) > 0
+    X[:, 100:] = 50 * np.eye(20000, 50)
+    y[:50] = ~y[:50]
+    model = LinearSVC(penalty="l1").fit(X, y)
+    assert l1_gap(model, X, y) < 1e-4
+    assert model.coef_[0, 100:].all()
+
+
 def test_a_constant_target_on_sparse_rows_converges():
     rng, n = np.random.default_rng(5), 3000
     values, columns = rng.normal(size=30 * n), (n * rng.random(30 * n) ** 3).astype(int)

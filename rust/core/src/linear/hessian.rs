@@ -20,6 +20,96 @@ pub struct Selection<'a> {
     pub index_of: &'a [u32],
 }
 
+pub fn by_row(terms: &[HessianTerm]) -> impl Iterator<Item = &[HessianTerm]> {
+    terms.chunk_by(|a, b| a.row == b.row)
+}
+
+/// The [`outer_products`] of one output, kept up to date by adding only what changed.
+#[derive(Default)]
+pub struct Hessian {
+    pub sums: Vec<f64>,
+    terms: Vec<HessianTerm>,
+    /// The most terms that `sums` has held since it was last made afresh.
+    peak: usize,
+    /// Whether any of `sums` came from single precision.
+    is_single: bool,
+}
+
+impl Hessian {
+    /// The `selection` must be the same each time.
+    pub fn update(
+        &mut self,
+        design: &Design,
+        terms: Vec<HessianTerm>,
+        selection: Option<&Selection>,
+        single: bool,
+        run: &Run,
+    ) -> Result<()> {
+        let products =
+            |terms: &[HessianTerm]| outer_products(design, terms, selection, single, run);
+        let changes = difference(&terms, &self.terms);
+        self.peak = self.peak.max(terms.len());
+        // Taking most of a sum away would leave mostly its rounding error, and a narrower smoothing
+        // magnifies that.
+        let is_stale = 16 * terms.len() < self.peak || (self.is_single && !single);
+        self.is_single = single;
+        if self.sums.is_empty() || changes.len() >= terms.len() || is_stale {
+            (self.sums, self.peak) = (products(&terms)?, terms.len());
+        } else {
+            add_to(&mut self.sums, &products(&changes)?);
+        }
+        self.terms = terms;
+        Ok(())
+    }
+}
+
+/// What must be added to the `old` Hessian terms to give the `new` ones.
+fn difference(new: &[HessianTerm], old: &[HessianTerm]) -> Vec<HessianTerm> {
+    let negated = |term: &HessianTerm| HessianTerm { value: -term.value, ..*term };
+    let (mut changes, mut old) = (Vec::new(), old.iter().peekable());
+    for term in new {
+        while let Some(gone) = old.next_if(|other| other.row < term.row) {
+            changes.push(negated(gone));
+        }
+        let value =
+            term.value - old.next_if(|other| other.row == term.row).map_or(0.0, |same| same.value);
+        changes.extend((value != 0.0).then_some(HessianTerm { value, ..*term }));
+    }
+    changes.extend(old.map(negated));
+    changes
+}
+
+/// Far from the optimum, `rows_per_weight` rows can stand for all in a Hessian of so many `weights`.
+/// Returns their terms, or all if that would save little.
+pub fn sample(
+    design: &Design,
+    terms: &[HessianTerm],
+    weights: usize,
+    rows_per_weight: usize,
+) -> Vec<HessianTerm> {
+    let is_coupled = weights > design.width() + 1;
+    let count = |(rows, products), row: &[HessianTerm]| {
+        (rows + 1.0, products + (row.len() * (row.len() + 1) / 2) as f64)
+    };
+    let (rows, products) = match is_coupled {
+        true => by_row(terms).fold((0.0, 0.0), count),
+        false => (terms.len() as f64, terms.len() as f64),
+    };
+    let wanted = (rows_per_weight * weights + 500) as f64;
+    // A sample would miss the rare columns of sparse data.
+    if (design.matrix.is_sparse() && !is_coupled)
+        || rows < 1.5 * wanted
+        || products * design.shape.outer_cost() < 3.0 * rows * design.shape.product_cost()
+    {
+        return terms.to_vec();
+    }
+    let sampled = |term: &&HessianTerm| {
+        f64::from(term.row.wrapping_mul(0x9E37_79B9)) < wanted / rows * f64::from(u32::MAX)
+    };
+    let scaled = |term: &HessianTerm| HessianTerm { value: term.value * rows / wanted, ..*term };
+    terms.iter().filter(sampled).map(scaled).collect()
+}
+
 /// Σ value * x xᵀ over `terms`, with the bias last in x. Entry (i, j ≥ i) is at `i * size + j`.
 /// `single` allows products in single precision.
 pub fn outer_products(

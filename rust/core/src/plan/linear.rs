@@ -15,6 +15,8 @@ const DEAR_NEWTON: f64 = 15.0;
 const SCARCE_ROWS: usize = 8;
 const FIRST_EXCESS: f64 = 15.0;
 const MOST_STAGES: i32 = 4;
+/// With fewer rows than this for each weight, one class is often separable from the rest.
+const SEPARABLE_ROWS: usize = 30;
 /// Dense storage with a smaller share of nonzeros is worth compressing.
 const SPARSE: f64 = 0.15;
 
@@ -121,6 +123,12 @@ impl Rows {
     pub fn suits_woodbury(&self, unknowns: usize, rows: usize, weights: usize) -> bool {
         let cycles = (unknowns as f64).powi(3) / 25.0 + (rows as f64).powi(2) * self.product_cost();
         unknowns > 0 && cycles <= (weights as f64).powi(3) / 50.0
+    }
+
+    /// Whether a model with so many `coupled` outputs may fit most rows exactly. A smoothing that is
+    /// narrow too soon then has each Newton step find only a few more.
+    pub fn may_separate(&self, coupled: usize) -> bool {
+        self.count < SEPARABLE_ROWS * self.columns * coupled
     }
 
     /// The shares of C to solve for first with the L1 penalty, given how many times C is above the

@@ -1,18 +1,24 @@
 //! The step of [`l1`](super): a lasso problem, solved by coordinate descent.
 
 use oxsvm_plugin::RowBuffer;
-use oxsvm_simd::{SparseRows, add_scaled, vectorized};
+use oxsvm_simd::headroom::zeros;
+use oxsvm_simd::{SparseRows, add_scaled, dot, vectorized};
 
 use crate::Result;
 use crate::data::rows::dot_sparse;
 use crate::linalg::active_set::{self, Bounded};
+use crate::linalg::conjugate_gradient;
 use crate::linear::design::Design;
-use crate::linear::hessian::{Selection, outer_products};
+use crate::linear::hessian::{Hessian, Selection};
 use crate::linear::loss::HessianTerm;
 use crate::runtime::Run;
 
 /// Epochs of coordinate descent between Newton steps on the nonzero weights.
 const EPOCHS: usize = 30;
+/// The same without a Hessian, where a Newton step costs at most [`EPOCHS`] epochs.
+const TRUNCATED_EPOCHS: usize = 10;
+/// The share of its first gain that a solve goes down to.
+const REDUCTION: f64 = 1e-2;
 /// The share of its diagonal that is added to a Hessian that is singular to rounding.
 const RIDGE: f64 = 1e-9;
 
@@ -32,26 +38,28 @@ enum Form {
 }
 
 impl Lasso {
+    /// `kept` is empty, or from an earlier step with the same `selection`.
     pub fn new(
         design: &Design,
-        terms: &[HessianTerm],
+        terms: Vec<HessianTerm>,
         selection: &Selection,
+        kept: &mut Hessian,
         ill_conditioned: bool,
         run: &Run,
     ) -> Result<Self> {
         let size = selection.columns.len() + 1;
         let (diagonal, form) = if design.shape.suits_lasso_hessian(size, ill_conditioned) {
-            let mut hessian =
-                outer_products(design, terms, Some(selection), !ill_conditioned && size > 64, run)?;
+            kept.update(design, terms, Some(selection), !ill_conditioned && size > 64, run)?;
+            let mut hessian = zeros(size * size);
             for i in 0..size {
                 for j in i..size {
-                    hessian[i * size + j] *= 2.0;
+                    hessian[i * size + j] = 2.0 * kept.sums[i * size + j];
                     hessian[j * size + i] = hessian[i * size + j];
                 }
             }
             (hessian.iter().step_by(size + 1).copied().collect(), Form::Hessian(hessian))
         } else {
-            let columns = by_columns(design, terms, selection);
+            let columns = by_columns(design, &terms, selection);
             let squares = (0..size).map(|j| columns.get(j).1.iter().map(|x| x * x).sum());
             (squares.collect(), Form::Columns(columns, vec![0.0; terms.len()]))
         };
@@ -103,15 +111,61 @@ impl Lasso {
                 self.set(j, weight);
             }
             run.check()?;
-            let done = gain <= 1e-2 * *first.get_or_insert(gain);
-            if done || epoch % EPOCHS == 0 {
-                self.newton_step(penalty);
+            let done = gain <= REDUCTION * *first.get_or_insert(gain);
+            match self.form {
+                Form::Hessian(_) if done || epoch % EPOCHS == 0 => self.newton_step(penalty),
+                Form::Columns(..) if epoch % TRUNCATED_EPOCHS == 0 => {
+                    self.truncated_newton_step(penalty, run)?
+                }
+                _ => {}
             }
             if done {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// A [`Self::newton_step`] without a Hessian: the direction comes from conjugate gradients, and
+    /// weights that it would take past zero stop there.
+    fn truncated_newton_step(&mut self, penalty: impl Fn(usize) -> f64, run: &Run) -> Result<()> {
+        let Form::Columns(columns, moved) = &self.form else { return Ok(()) };
+        let free = Vec::from_iter((0..self.weights.len()).filter(|&j| self.weights[j] != 0.0));
+        let slope = |&j: &usize| self.neg_gradient_at(j) - penalty(j).copysign(self.weights[j]);
+        let neg_gradients = Vec::from_iter(free.iter().map(slope));
+        let combined = |steps: &[f64]| {
+            let mut sum = vec![0.0; moved.len()];
+            for (&j, step) in free.iter().zip(steps) {
+                let (rows, values) = columns.get(j);
+                rows.iter().zip(values).for_each(|(&row, x)| sum[row as usize] += step * x);
+            }
+            sum
+        };
+        let multiply = |steps: &[f64], out: &mut [f64]| {
+            let sum = combined(steps);
+            for (out, (rows, values)) in out.iter_mut().zip(free.iter().map(|&j| columns.get(j))) {
+                *out = dot_sparse(rows, values, &sum);
+            }
+            run.check()
+        };
+        let inverse = Vec::from_iter(free.iter().map(|&j| 1.0 / self.diagonal[j].max(1e-100)));
+        let direction =
+            conjugate_gradient(neg_gradients.clone(), multiply, &inverse, REDUCTION, EPOCHS, run)?;
+        let descent = (0..6).find_map(|halvings| {
+            let step = |(&j, step): (&usize, &f64)| {
+                let (weight, step) = (self.weights[j], step * 0.5f64.powi(halvings));
+                if (weight + step) * weight > 0.0 { step } else { -weight }
+            };
+            let steps = Vec::from_iter(free.iter().zip(&direction).map(step));
+            let sum = combined(&steps);
+            let gain =
+                vectorized!(|simd| dot(simd, &steps, &neg_gradients) - 0.5 * dot(simd, &sum, &sum));
+            (gain > 0.0).then_some(steps)
+        });
+        for (j, step) in free.into_iter().zip(descent.unwrap_or_default()) {
+            self.set(j, self.weights[j] + step);
+        }
+        Ok(())
     }
 
     /// Minimises over the nonzero weights with their signs fixed, which correlation does not slow.

@@ -11,7 +11,7 @@ use lasso::Lasso;
 use oxsvm_simd::vectorized;
 
 use super::design::Design;
-use super::hessian::Selection;
+use super::hessian::{Hessian, Selection, sample};
 use super::loss::Loss;
 use super::{Iterate, Limits};
 use crate::Result;
@@ -21,6 +21,11 @@ use crate::runtime::{Run, Stop};
 const FEWEST_NEW: usize = 100;
 /// The gap to which a lower C is solved on the way.
 const ROUGH_GAP: f64 = 0.3;
+/// While steps gain this share of the objective, the Hessian is from so many rows for each weight.
+const ROUGH_GAIN: f64 = 0.003;
+const ROWS_PER_WEIGHT: usize = 8;
+/// A Hessian also takes in columns whose gradient is this steep, so that it may serve later steps.
+const NEAR_VIOLATING: f64 = 0.7;
 
 /// Goes on from `point`.
 pub fn solve(
@@ -65,16 +70,14 @@ fn iterate(
         (vec![0.0; width + 1], vec![0.0; width + 1], vec![0.0; rows]);
     let mut columns =
         Vec::from_iter((0..width as u32).filter(|&j| point.weights[j as usize] != 0.0));
-    let (mut ill_conditioned, mut stuck) = (false, 0);
+    let (mut hessian, mut ill_conditioned, mut rough, mut stuck) =
+        (Hessian::default(), false, true, 0);
     if point.weights.iter().any(|&weight| weight != 0.0) {
         design.multiply(&point.weights, &mut scores, run)?;
     }
     loop {
         write_gradient(design, loss, &scores, &mut point.duals, &mut neg_gradient);
-        let violators = Vec::from_iter((0..width as u32).filter(|&j| {
-            neg_gradient[j as usize].abs() > 1.0 + 1e-12 && point.weights[j as usize] == 0.0
-        }));
-        columns.retain(|&j| point.weights[j as usize] != 0.0);
+        let violators = steep_zeros(&point.weights, &neg_gradient, 1.0 + 1e-12);
         let size = columns.iter().map(|&j| point.weights[j as usize].abs()).sum::<f64>()
             + penalty(width) * point.weights[width].abs();
         let (gap, objective) =
@@ -97,13 +100,26 @@ fn iterate(
         }
         point.report.iterations += 1;
 
-        columns.extend(worst(violators, &neg_gradient, FEWEST_NEW.max(columns.len())));
-        columns.sort_unstable();
+        // While the working set holds every violator, its Hessian needs only the rows that changed.
+        let is_covered = violators.iter().all(|j| columns.binary_search(j).is_ok());
+        if !is_covered || hessian.sums.is_empty() {
+            columns.retain(|&j| point.weights[j as usize] != 0.0);
+            let candidates = match hessian.sums.is_empty() {
+                true => violators,
+                false => steep_zeros(&point.weights, &neg_gradient, NEAR_VIOLATING),
+            };
+            columns.extend(worst(candidates, &neg_gradient, FEWEST_NEW.max(columns.len())));
+            columns.sort_unstable();
+            hessian = Hessian::default();
+        }
         (0..).zip(&columns).for_each(|(index, &j)| index_of[j as usize] = index);
         let selection = Selection { columns: &columns, index_of: &index_of };
         let chosen = || columns.iter().map(|&j| j as usize).chain([width]);
-        let mut lasso =
-            Lasso::new(design, &loss.terms(0, &point.duals), &selection, ill_conditioned, run)?;
+        let mut terms = loss.terms(0, &point.duals);
+        if rough {
+            terms = sample(design, &terms, columns.len() + 1, ROWS_PER_WEIGHT);
+        }
+        let mut lasso = Lasso::new(design, terms, &selection, &mut hessian, ill_conditioned, run)?;
         (lasso.weights, lasso.neg_gradient) =
             chosen().map(|j| (point.weights[j], neg_gradient[j])).unzip();
         ill_conditioned |= !lasso.solve(penalty(width), run)?;
@@ -134,6 +150,7 @@ fn iterate(
             (length, size + loss.measure(0, &moved, &zeros).loss)
         };
         let (length, lowest) = shorten(objective_at, objective);
+        rough &= objective - lowest > ROUGH_GAIN * objective && length > 0.4;
         stuck = if objective - lowest > 1e-15 * objective { 0 } else { stuck + 1 };
         chosen().for_each(|j| point.weights[j] += length * std::mem::take(&mut direction[j]));
         scores.iter_mut().zip(&changes).for_each(|(score, change)| *score += length * change);
@@ -165,6 +182,12 @@ fn shorten(objective_at: impl Fn(f64) -> (f64, f64), start: f64) -> (f64, f64) {
         best = shorter;
     }
     (0.0, start)
+}
+
+/// The columns with no weight whose gradient is steeper than `slope`.
+fn steep_zeros(weights: &[f64], neg_gradient: &[f64], slope: f64) -> Vec<u32> {
+    let is_steep = |&j: &u32| neg_gradient[j as usize].abs() > slope && weights[j as usize] == 0.0;
+    (0..weights.len() as u32 - 1).filter(is_steep).collect()
 }
 
 fn worst(mut violators: Vec<u32>, neg_gradient: &[f64], count: usize) -> Vec<u32> {

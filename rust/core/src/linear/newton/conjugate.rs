@@ -1,12 +1,14 @@
 //! The Newton direction by conjugate gradients, for when there are too many weights to factor.
 
 use oxsvm_plugin::RowBuffer;
-use oxsvm_simd::{add_scaled, dot, vectorized};
+use oxsvm_simd::vectorized;
 
-use super::direction::{System, by_row};
+use super::direction::System;
 use crate::Result;
 use crate::data::rows::{add_row, dot_row};
+use crate::linalg::conjugate_gradient;
 use crate::linear::design::{add_to, part_rows};
+use crate::linear::hessian::by_row;
 use crate::linear::loss::HessianTerm;
 use crate::runtime::{Run, map};
 
@@ -98,41 +100,18 @@ impl System<'_> {
     /// Solves roughly.
     pub(super) fn iterate(
         &self,
-        mut residual: Vec<f64>,
+        residual: Vec<f64>,
         penalties: &[f64],
         run: &Run,
     ) -> Result<Vec<f64>> {
-        let (size, inverse) = (residual.len(), self.preconditioner(residual.len(), run)?);
-        let (mut direction, mut search, mut product) =
-            (vec![0.0; size], vec![0.0; size], vec![0.0; size]);
-        let (mut first, mut last) = (None, f64::INFINITY);
-        for _ in 0..(2 * self.terms.len().min(size) + 10).min(MOST_STEPS) {
-            let norm = vectorized!(|simd| {
-                let factors = residual.iter().zip(&inverse);
-                product.iter_mut().zip(factors).for_each(|(out, (a, b))| *out = a * b);
-                dot(simd, &product, &residual)
+        let multiply = |vector: &[f64], out: &mut [f64]| {
+            vectorized!(|_| for ((out, x), penalty) in out.iter_mut().zip(vector).zip(penalties) {
+                *out = penalty * x;
             });
-            if norm <= REDUCTION * *first.get_or_insert(norm)
-                || (last.is_finite() && run.out_of_time())
-            {
-                break;
-            }
-            let kept = norm / std::mem::replace(&mut last, norm);
-            vectorized!(|_| for ((search, product), penalty) in
-                search.iter_mut().zip(&mut product).zip(penalties)
-            {
-                *search = *product + kept * *search;
-                *product = penalty * *search;
-            });
-            let add =
-                |terms: &[HessianTerm], sums: &mut [f64]| self.add_product(terms, &search, sums);
-            self.add_terms(&mut product, add, run)?;
-            vectorized!(|simd| {
-                let length = norm / dot(simd, &search, &product);
-                add_scaled(simd, &mut direction, length, &search);
-                add_scaled(simd, &mut residual, -length, &product);
-            });
-        }
-        Ok(direction)
+            self.add_terms(out, |terms, sums| self.add_product(terms, vector, sums), run)
+        };
+        let inverse = self.preconditioner(residual.len(), run)?;
+        let most_steps = (2 * self.terms.len().min(residual.len()) + 10).min(MOST_STEPS);
+        conjugate_gradient(residual, multiply, &inverse, REDUCTION, most_steps, run)
     }
 }

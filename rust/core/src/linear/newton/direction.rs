@@ -4,8 +4,8 @@
 use super::woodbury;
 use crate::Result;
 use crate::linalg::Cholesky;
-use crate::linear::design::{Design, add_to};
-use crate::linear::hessian::outer_products;
+use crate::linear::design::Design;
+use crate::linear::hessian::{Hessian, by_row, outer_products, sample};
 use crate::linear::loss::HessianTerm;
 use crate::plan::linear::Direction;
 use crate::runtime::{Run, map};
@@ -25,53 +25,6 @@ pub struct System<'a> {
     pub terms: &'a [HessianTerm],
     pub inverse_curvature: f64,
     pub intercept_penalty: f64,
-}
-
-pub fn by_row(terms: &[HessianTerm]) -> impl Iterator<Item = &[HessianTerm]> {
-    terms.chunk_by(|a, b| a.row == b.row)
-}
-
-/// The loss's Hessian. With one output it is kept up to date by adding only what changed.
-#[derive(Default)]
-pub struct Hessian {
-    pub(super) sums: Vec<f64>,
-    terms: Vec<HessianTerm>,
-    /// The most terms that `sums` has held since it was last made afresh.
-    peak: usize,
-    /// Whether any of `sums` came from single precision.
-    is_single: bool,
-}
-
-impl Hessian {
-    pub(super) fn update(
-        &mut self,
-        system: &System,
-        terms: Vec<HessianTerm>,
-        run: &Run,
-    ) -> Result<()> {
-        let trace = terms.iter().map(|term| term.value).sum::<f64>() * system.design.mean_square()
-            / system.inverse_curvature;
-        let single = system.design.width() > 32 && trace < LARGEST_SINGLE_TRACE;
-        let products =
-            |terms: &[HessianTerm]| outer_products(system.design, terms, None, single, run);
-        if system.outputs > 1 {
-            self.sums = coupled(system, &terms, &products)?;
-            return Ok(());
-        }
-        let changes = difference(&terms, &self.terms);
-        self.peak = self.peak.max(terms.len());
-        // Taking most of a sum away would leave mostly its rounding error, and a narrower smoothing
-        // magnifies that.
-        let is_stale = 16 * terms.len() < self.peak || (self.is_single && !single);
-        self.is_single = single;
-        if self.sums.is_empty() || changes.len() >= terms.len() || is_stale {
-            (self.sums, self.peak) = (products(&terms)?, terms.len());
-        } else {
-            add_to(&mut self.sums, &products(&changes)?);
-        }
-        self.terms = terms;
-        Ok(())
-    }
 }
 
 /// Crammer and Singer's Hessian, a block for each pair of outputs from the rows that bend in both.
@@ -112,22 +65,6 @@ fn coupled(
     Ok(sums)
 }
 
-/// What must be added to the `old` Hessian terms to give the `new` ones.
-fn difference(new: &[HessianTerm], old: &[HessianTerm]) -> Vec<HessianTerm> {
-    let negated = |term: &HessianTerm| HessianTerm { value: -term.value, ..*term };
-    let (mut changes, mut old) = (Vec::new(), old.iter().peekable());
-    for term in new {
-        while let Some(gone) = old.next_if(|other| other.row < term.row) {
-            changes.push(negated(gone));
-        }
-        let value =
-            term.value - old.next_if(|other| other.row == term.row).map_or(0.0, |same| same.value);
-        changes.extend((value != 0.0).then_some(HessianTerm { value, ..*term }));
-    }
-    changes.extend(old.map(negated));
-    changes
-}
-
 impl System<'_> {
     /// `neg_gradient` and the result are laid out as weights are. `rough` says that the optimum is far.
     /// `None` if no damping makes the system positive definite, as when it has overflowed.
@@ -149,11 +86,7 @@ impl System<'_> {
         if self.method == Direction::ConjugateGradient {
             vector = self.iterate(vector, &penalties, run)?;
         } else if !woodbury::solve(self, &mut vector, run)? {
-            hessian.update(
-                self,
-                if rough { self.thinned(size) } else { self.terms.to_vec() },
-                run,
-            )?;
+            self.update(hessian, rough, run)?;
             let inverse = 1.0 / self.inverse_curvature;
             let entry = |i: usize, j: usize| {
                 hessian.sums[i * size + j] * inverse + if i == j { penalties[i] } else { 0.0 }
@@ -178,27 +111,23 @@ impl System<'_> {
         if self.outputs == 1 { self.terms.len() } else { by_row(self.terms).count() }
     }
 
-    /// A sample of the rows that stands for them all, if that saves much.
-    fn thinned(&self, size: usize) -> Vec<HessianTerm> {
-        let pairs = |row: &[HessianTerm]| (row.len() * (row.len() + 1) / 2) as f64;
-        let rows = self.rows() as f64;
-        let products = if self.outputs == 1 { rows } else { by_row(self.terms).map(pairs).sum() };
-        let wanted = (ROWS_PER_WEIGHT * size + 500) as f64;
-        // A sample would miss the rare columns of sparse data.
-        if (self.design.matrix.is_sparse() && self.outputs == 1)
-            || rows < 1.5 * wanted
-            || products * self.design.shape.outer_cost()
-                < 3.0 * rows * self.design.shape.product_cost()
-        {
-            return self.terms.to_vec();
-        }
-        let sampled = |term: &&HessianTerm| {
-            f64::from(term.row.wrapping_mul(0x9E37_79B9)) < wanted / rows * f64::from(u32::MAX)
+    /// Brings the loss's `hessian` up to date.
+    pub(super) fn update(&self, hessian: &mut Hessian, rough: bool, run: &Run) -> Result<()> {
+        let design = self.design;
+        let terms = match rough {
+            true => {
+                sample(design, self.terms, (design.width() + 1) * self.outputs, ROWS_PER_WEIGHT)
+            }
+            false => self.terms.to_vec(),
         };
-        self.terms
-            .iter()
-            .filter(sampled)
-            .map(|term| HessianTerm { value: term.value * rows / wanted, ..*term })
-            .collect()
+        let trace = terms.iter().map(|term| term.value).sum::<f64>() * design.mean_square()
+            / self.inverse_curvature;
+        let single = design.width() > 32 && trace < LARGEST_SINGLE_TRACE;
+        if self.outputs == 1 {
+            return hessian.update(design, terms, None, single, run);
+        }
+        let products = |terms: &[HessianTerm]| outer_products(design, terms, None, single, run);
+        hessian.sums = coupled(self, &terms, &products)?;
+        Ok(())
     }
 }

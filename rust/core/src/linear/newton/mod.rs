@@ -4,16 +4,22 @@
 //! Lagrangian method: it is smoothed around multipliers, which move to the dual solution while the
 //! smoothing narrows. Only rows on the smoothed part have curvature, so steps get cheaper as it goes,
 //! and dual variables land exactly on their bounds. No step depends on the columns' scale.
+//!
+//! At a large C a squared loss is nearly a wall, and each step ends at the next few rows that it meets.
+//! So where most rows can be fitted exactly, it starts smoothed too.
 
 mod conjugate;
 mod direction;
 mod woodbury;
 
-use direction::{Hessian, System};
+use std::ops::Range;
+
+use direction::System;
 use oxsvm_simd::headroom::Headroom;
 use oxsvm_simd::{add_scaled, dot, vectorized};
 
 use super::design::{Design, add_to, part_rows};
+use super::hessian::Hessian;
 use super::loss::{HessianTerm, Location, Loss, Measure};
 use super::{Iterate, Limits};
 use crate::Result;
@@ -22,9 +28,13 @@ use crate::runtime::{Phase, Run, Stop, map};
 
 /// Entries handled at a time, so that scratch space stays in the first-level cache.
 const CHUNK: usize = 1024;
+/// Where rows may be separable, the first smoothing is this share of coordinate descent's.
+const WIDE_SMOOTHING: f64 = 0.1;
 /// The smoothing narrows by one of these factors each time the multipliers move.
 const NARROWING: f64 = 6.0;
-const SCARCE_NARROWING: f64 = 1.3;
+const GENTLE_NARROWING: f64 = 2.0;
+/// A squared loss is smoothed only if that starts above this range, and until it falls below it.
+const SQUARED_SMOOTHING: Range<f64> = 2.0..10.0;
 /// So many steps in a row below this length show a smoothing that is too narrow, and it widens.
 const MOST_SHORT_STEPS: usize = 5;
 const SHORT_STEP: f64 = 0.05;
@@ -73,15 +83,13 @@ pub fn solve(
     let entries = point.duals.len();
     let _headroom = Headroom::claim(96 * entries + 192 * point.weights.len());
     let cycles = design.len() as f64 * design.shape.product_cost() + 10.0 * entries as f64;
+    let smoothing =
+        first_smoothing(design, loss, &point, target_scale * if warm { 0.5 } else { 2.0 });
     let mut newton = Newton {
         scores: vec![0.0; entries],
         changes: vec![0.0; entries],
         multipliers: std::mem::replace(&mut point.duals, vec![0.0; entries]),
-        smoothing: if loss.is_squared() {
-            0.0
-        } else {
-            first_smoothing(design, loss, target_scale * if warm { 0.5 } else { 2.0 })
-        },
+        smoothing,
         expansion: vec![0.0; point.weights.len()],
         terms: Vec::new(),
         part: part_rows(design.len(), cycles, point.weights.len()) * outputs,
@@ -99,14 +107,17 @@ pub fn solve(
     Ok((newton.point, newton.scores))
 }
 
-/// With few rows for its weights a model can fit most of them exactly, and a smoothing that is
-/// narrow too soon would have each step find only one or two more.
-fn is_scarce(design: &Design, loss: &Loss) -> bool {
-    design.len() < 5 * design.width() * loss.outputs
-}
-
-fn first_smoothing(design: &Design, loss: &Loss, usual: f64) -> f64 {
-    if is_scarce(design, loss) { usual.max(design.dual_curvature(&loss.costs)) } else { usual }
+/// The smoothing to start with, given the `usual` one of a loss with a kink.
+fn first_smoothing(design: &Design, loss: &Loss, start: &Iterate, usual: f64) -> f64 {
+    let wide = WIDE_SMOOTHING * design.dual_curvature(&loss.costs);
+    let wide = if wide.is_finite() && design.shape.may_separate(loss.outputs) { wide } else { 0.0 };
+    // Smoothing around zeros would undo a start that has only weights.
+    let lacks_duals = start.report.gap < 1.0 && start.duals.iter().all(|&dual| dual == 0.0);
+    match loss.is_squared() {
+        false => wide.max(usual),
+        true if wide > SQUARED_SMOOTHING.end && !lacks_duals => wide,
+        true => 0.0,
+    }
 }
 
 impl Newton<'_> {
@@ -194,6 +205,9 @@ impl Newton<'_> {
                 stage = (steps, measure.gap);
                 self.multipliers.copy_from_slice(&self.point.duals);
                 self.smoothing = (self.smoothing / factor).max(NARROWEST * target_scale);
+                if self.loss.is_squared() && self.smoothing < SQUARED_SMOOTHING.start {
+                    self.smoothing = 0.0;
+                }
                 decrement = f64::INFINITY;
                 // The weights tend to go on as they went since the multipliers' last move. Following
                 // them is cheap, and shows the next direction more of the rows that will bend.
@@ -243,10 +257,10 @@ impl Newton<'_> {
     /// Narrowing speeds the multipliers but slows Newton's method, so it waits if the last stage took
     /// many `steps`. That stage left a `share` of the gap.
     fn narrowing(&self, steps: u64, share: f64) -> f64 {
-        let gentle = is_scarce(self.design, self.loss) && share < 0.9;
+        let gentle = self.design.shape.may_separate(self.loss.outputs) && share < 0.9;
         match (steps <= 4, share > 0.3) {
             (false, false) => 1.0,
-            _ if gentle => SCARCE_NARROWING,
+            _ if gentle => GENTLE_NARROWING,
             (true, _) => NARROWING,
             (false, true) => NARROWING.sqrt(),
         }

@@ -22,7 +22,7 @@ fn a_narrow_smoothing_keeps_no_single_precision_sums_from_a_wide_one() {
                 inverse_curvature,
                 intercept_penalty: 1.0,
             };
-            with_run(|run| hessian.update(&system, terms.to_vec(), run));
+            with_run(|run| system.update(&mut hessian, false, run));
         }
         hessian.sums
     };

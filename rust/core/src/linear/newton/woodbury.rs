@@ -8,11 +8,12 @@ use oxsvm_plugin::{Matrix, RowBuffer};
 use oxsvm_simd::headroom::zeros;
 use oxsvm_simd::vectorized;
 
-use super::direction::{System, by_row};
+use super::direction::System;
 use crate::Result;
 use crate::data::rows::{add_row, dot_row};
 use crate::kernel::{Formula, Gram, Vectors};
 use crate::linalg::Cholesky;
+use crate::linear::hessian::by_row;
 use crate::linear::loss::HessianTerm;
 use crate::runtime::Run;
 
