@@ -272,6 +272,24 @@ def test_barely_separable_rows_take_few_newton_steps(C):
     assert_allclose(objective(model, X, y), least, rtol=1e-4)
 
 
+@pytest.mark.parametrize("loss", ["epsilon_insensitive", "squared_epsilon_insensitive"])
+@pytest.mark.parametrize("rows", [1800, 5500])
+def test_a_tube_that_barely_holds_correlated_rows_converges(loss, rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 160)) @ rng.normal(size=(160, 160))
+    y = X @ rng.normal(size=160)
+    y /= y.std()
+    model = LinearSVR(C=1e4, epsilon=0.1, loss=loss).fit(X, y)
+    assert model.n_iter_ < 300
+    assert_allclose(abs(model.predict(X) - y).max(), 0.1, rtol=1e-5)
+
+
+def test_least_squares_takes_one_newton_step():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(500, 25)), rng.normal(size=500)
+    assert LinearSVR(C=1000, loss="squared_epsilon_insensitive").fit(X, y).n_iter_ <= 2
+
+
 def l1_gap(model, X, y):
     """The relative duality gap, to the dual point that the slacks give."""
     signs = np.where(y, 1, -1)

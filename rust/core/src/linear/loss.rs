@@ -170,6 +170,11 @@ impl Loss {
         matches!(self.shape, Shape::Intervals { squared: true, .. })
     }
 
+    /// Whether it is that of least squares, which one Newton step solves.
+    pub fn is_quadratic(&self) -> bool {
+        matches!(&self.shape, Shape::Intervals { low, high, squared: true } if low == high)
+    }
+
     /// What [`HessianTerm::value`] must be divided by.
     pub fn inverse_curvature(&self, smoothing: f64) -> f64 {
         smoothing + 0.5 * f64::from(self.is_squared())

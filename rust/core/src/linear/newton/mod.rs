@@ -4,19 +4,16 @@
 //! Lagrangian method: it is smoothed around multipliers, which move to the dual solution while the
 //! smoothing narrows. Only rows on the smoothed part have curvature, so steps get cheaper as it goes,
 //! and dual variables land exactly on their bounds. No step depends on the columns' scale.
-//!
-//! At a large C a squared loss is nearly a wall, and each step ends at the next few rows that it meets.
-//! So where most rows can be fitted exactly, it starts smoothed too.
 
 mod conjugate;
 mod direction;
+mod smoothing;
 mod woodbury;
-
-use std::ops::Range;
 
 use direction::System;
 use oxsvm_simd::headroom::Headroom;
 use oxsvm_simd::{add_scaled, dot, vectorized};
+use smoothing::Smoothing;
 
 use super::design::{Design, add_to, part_rows};
 use super::hessian::Hessian;
@@ -28,19 +25,8 @@ use crate::runtime::{Phase, Run, Stop, map};
 
 /// Entries handled at a time, so that scratch space stays in the first-level cache.
 const CHUNK: usize = 1024;
-/// Where rows may be separable, the first smoothing is this share of coordinate descent's.
-const WIDE_SMOOTHING: f64 = 0.1;
-/// The smoothing narrows by one of these factors each time the multipliers move.
-const NARROWING: f64 = 6.0;
-const GENTLE_NARROWING: f64 = 2.0;
-/// A squared loss is smoothed only if that starts above this range, and until it falls below it.
-const SQUARED_SMOOTHING: Range<f64> = 2.0..10.0;
-/// So many steps in a row below this length show a smoothing that is too narrow, and it widens.
-const MOST_SHORT_STEPS: usize = 5;
-const SHORT_STEP: f64 = 0.05;
-const WIDENING: f64 = 10.0;
-/// The narrowest smoothing, relative to the targets. Below it rounding would show in the duals.
-const NARROWEST: f64 = 1e-8;
+/// What Newton's method may leave to gain when the multipliers move, as a share of their own gain.
+const INNER_ERROR: f64 = 0.02;
 /// Steps with no gain and no better gap, after which rounding has won.
 const PATIENCE: u64 = 60;
 
@@ -54,7 +40,7 @@ struct Newton<'a> {
     /// Of the scores, along the latest direction.
     changes: Vec<f64>,
     multipliers: Vec<f64>,
-    smoothing: f64,
+    smoothing: Smoothing,
     /// Σ cα x, laid out as the weights are.
     expansion: Vec<f64>,
     terms: Vec<HessianTerm>,
@@ -83,8 +69,7 @@ pub fn solve(
     let entries = point.duals.len();
     let _headroom = Headroom::claim(96 * entries + 192 * point.weights.len());
     let cycles = design.len() as f64 * design.shape.product_cost() + 10.0 * entries as f64;
-    let smoothing =
-        first_smoothing(design, loss, &point, target_scale * if warm { 0.5 } else { 2.0 });
+    let smoothing = Smoothing::new(design, loss, warm.then_some(&point.duals), target_scale);
     let mut newton = Newton {
         scores: vec![0.0; entries],
         changes: vec![0.0; entries],
@@ -105,19 +90,6 @@ pub fn solve(
     });
     newton.point.report.stop = run.in_time(stop)?.unwrap_or(Stop::OutOfTime);
     Ok((newton.point, newton.scores))
-}
-
-/// The smoothing to start with, given the `usual` one of a loss with a kink.
-fn first_smoothing(design: &Design, loss: &Loss, start: &Iterate, usual: f64) -> f64 {
-    let wide = WIDE_SMOOTHING * design.dual_curvature(&loss.costs);
-    let wide = if wide.is_finite() && design.shape.may_separate(loss.outputs) { wide } else { 0.0 };
-    // Smoothing around zeros would undo a start that has only weights.
-    let lacks_duals = start.report.gap < 1.0 && start.duals.iter().all(|&dual| dual == 0.0);
-    match loss.is_squared() {
-        false => wide.max(usual),
-        true if wide > SQUARED_SMOOTHING.end && !lacks_duals => wide,
-        true => 0.0,
-    }
 }
 
 impl Newton<'_> {
@@ -148,7 +120,7 @@ impl Newton<'_> {
         let mut lowest = f64::INFINITY;
         // The iteration at which the multipliers last moved, and the gap then.
         let (mut stage, mut length, mut rough) = ((best.1, f64::INFINITY), 1.0, true);
-        let (costs, mut short_steps) = (self.loss.costs.iter().sum::<f64>(), 0);
+        let costs: f64 = self.loss.costs.iter().sum();
         let rounding = 8.0
             * f64::EPSILON
             * size
@@ -197,17 +169,17 @@ impl Newton<'_> {
             report.iterations += 1;
             let steps = report.iterations;
 
-            // The multipliers move on when smoothing, not the gradient, is what holds the gap up.
-            // A step that was cut short says less of what is left to gain.
-            let share = if length > 0.9 { 0.5 } else { 1e-6 };
-            if self.smoothing > 0.0 && !supported && (settled || decrement <= share * measure.gap) {
-                let factor = self.narrowing(steps - stage.0, measure.gap / stage.1);
+            // The multipliers move on when smoothing, not the gradient, is what holds the gap up. At a
+            // large C that gap dwarfs the smoothed objective, so a step that was cut short must also
+            // have left little beside what their move gains (Rockafellar, 1976).
+            let is_solved = || {
+                decrement <= 0.5 * measure.gap
+                    && (length > 0.9 || decrement <= INNER_ERROR * self.dual_gain())
+            };
+            if self.smoothing.value > 0.0 && !supported && (settled || is_solved()) {
+                self.smoothing.narrow(steps - stage.0, measure.gap / stage.1);
                 stage = (steps, measure.gap);
                 self.multipliers.copy_from_slice(&self.point.duals);
-                self.smoothing = (self.smoothing / factor).max(NARROWEST * target_scale);
-                if self.loss.is_squared() && self.smoothing < SQUARED_SMOOTHING.start {
-                    self.smoothing = 0.0;
-                }
                 decrement = f64::INFINITY;
                 // The weights tend to go on as they went since the multipliers' last move. Following
                 // them is cheap, and shows the next direction more of the rows that will bend.
@@ -217,9 +189,8 @@ impl Newton<'_> {
                 self.advance(&trend, None)?;
                 continue;
             }
-            short_steps = if length < SHORT_STEP { short_steps + 1 } else { 0 };
-            if short_steps >= MOST_SHORT_STEPS && self.widen() {
-                (short_steps, length, decrement) = (0, 1.0, f64::INFINITY);
+            if self.smoothing.widen_after(length) {
+                (length, decrement) = (1.0, f64::INFINITY);
                 continue;
             }
             let Some(direction) =
@@ -246,24 +217,11 @@ impl Newton<'_> {
         Ok(length)
     }
 
-    /// Widens any smoothing, unless it is as wide as a step of coordinate descent already.
-    fn widen(&mut self) -> bool {
-        let widens =
-            self.smoothing > 0.0 && self.smoothing < self.design.dual_curvature(&self.loss.costs);
-        self.smoothing *= if widens { WIDENING } else { 1.0 };
-        widens
-    }
-
-    /// Narrowing speeds the multipliers but slows Newton's method, so it waits if the last stage took
-    /// many `steps`. That stage left a `share` of the gap.
-    fn narrowing(&self, steps: u64, share: f64) -> f64 {
-        let gentle = self.design.shape.may_separate(self.loss.outputs) && share < 0.9;
-        match (steps <= 4, share > 0.3) {
-            (false, false) => 1.0,
-            _ if gentle => GENTLE_NARROWING,
-            (true, _) => NARROWING,
-            (false, true) => NARROWING.sqrt(),
-        }
+    /// Roughly what moving the multipliers to the dual variables adds to the dual objective.
+    fn dual_gain(&self) -> f64 {
+        let moves = self.point.duals.iter().zip(&self.multipliers);
+        let squares = Vec::from_iter(moves.map(|(new, old)| (new - old).powi(2)));
+        self.smoothing.value * vectorized!(|simd| dot(simd, &squares, &self.loss.costs))
     }
 
     /// The gradient's share of the duality gap.
@@ -290,7 +248,7 @@ impl Newton<'_> {
                         first,
                         &scores[first..],
                         &multipliers[first..],
-                        *smoothing,
+                        smoothing.value,
                         fresh,
                     );
                     for ((new, old), cost) in fresh.iter_mut().zip(duals).zip(&loss.costs[first..])
@@ -331,7 +289,7 @@ impl Newton<'_> {
             design: self.design,
             outputs: self.loss.outputs,
             terms: &self.terms,
-            inverse_curvature: self.loss.inverse_curvature(self.smoothing),
+            inverse_curvature: self.loss.inverse_curvature(self.smoothing.value),
             intercept_penalty: self.penalty(usize::MAX) + if flat { typical } else { 0.0 },
         };
         system.solve(hessian, neg_gradient, rough, self.run)
@@ -390,7 +348,7 @@ impl Newton<'_> {
                         first,
                         scores,
                         &self.multipliers[first..],
-                        self.smoothing,
+                        self.smoothing.value,
                         duals,
                     );
                     fall += vectorized!(|simd| {
