@@ -160,7 +160,7 @@ def test_counts_of_a_few_words_a_row_converge(C, dtype):
     starts = np.r_[0, rng.integers(0, 30, 2500).cumsum()]
     words = rng.zipf(1.3, starts[-1]) % 5000
     X = sp.csr_array((np.ones(len(words), dtype), words, starts), shape=(2500, 5000))
-    y = X @ rng.normal(size=5000) / 5 + rng.normal(size=2500)
+    y = X @ rng.normal(size=2500) / 5 + rng.normal(size=2500)
     model = LinearSVR(C=C, intercept_scaling=1.0).fit(X, y)
     assert model.duality_gap_ <= model.tol
     # Stored zeros make the rows too long to be sorted by length, which must give the same optimum.
@@ -290,10 +290,10 @@ def test_least_squares_takes_one_newton_step():
     assert LinearSVR(C=1000, loss="squared_epsilon_insensitive").fit(X, y).n_iter_ <= 2
 
 
-def l1_gap(model, X, y):
-    """The relative duality gap, to the dual point that the slacks give."""
+def l1_gap(model, X, y, certificate=None):
+    """The relative duality gap, to the dual point that this or another model's slacks give."""
     signs = np.where(y, 1, -1)
-    duals = 2 * model.C * (1 - signs * model.decision_function(X)).clip(min=0)
+    duals = 2 * model.C * (1 - signs * (certificate or model).decision_function(X)).clip(min=0)
     duals /= max(1, abs(X.T @ (signs * duals)).max(), model.fit_intercept * abs(signs @ duals))
     return 1 - (duals.sum() - duals @ duals / (4 * model.C)) / objective(model, X, y)
 
@@ -304,6 +304,17 @@ def test_l1_converges_on_wide_sparse_rows_at_a_large_c():
     model = LinearSVC(C=100, penalty="l1", fit_intercept=False).fit(X, y)
     assert model.n_iter_ < 300
     assert l1_gap(model, X, y) < 1e-4
+
+
+def test_l1_ends_at_the_optimum_of_a_huge_c_while_its_loss_is_still_smoothed():
+    rng = np.random.default_rng(0)
+    places = np.repeat(np.arange(400), 10), (2500 * rng.random(4000) ** 3).astype(int)
+    X = sp.csr_array((rng.random(4000), places), shape=(400, 2500))
+    y = X @ rng.normal(size=2500) > 0
+    model = LinearSVC(C=1000, penalty="l1", fit_intercept=False).fit(X, y)
+    tight = clone(model).set_params(tol=1e-10).fit(X, y)
+    assert model.n_iter_ < tight.n_iter_
+    assert l1_gap(model, X, y, tight) < 1e-4
 
 
 def test_l1_finds_columns_that_a_sample_of_tall_rows_misses():

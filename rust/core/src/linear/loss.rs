@@ -170,6 +170,19 @@ impl Loss {
         matches!(self.shape, Shape::Intervals { squared: true, .. })
     }
 
+    /// A squared loss, smoothed around `multipliers` until it has this `share` of its curvature. That
+    /// is a squared loss too, whose dual variables are this one's over the share.
+    pub fn smoothed(&self, share: f64, multipliers: &[f64]) -> Self {
+        let (mut smoothed, smoothing) = (self.clone(), 0.5 / share - 0.5);
+        smoothed.costs.iter_mut().for_each(|cost| *cost *= share);
+        if let Shape::Intervals { low, high, .. } = &mut smoothed.shape {
+            for edges in [low, high] {
+                edges.iter_mut().zip(multipliers).for_each(|(edge, m)| *edge += smoothing * m);
+            }
+        }
+        smoothed
+    }
+
     /// Whether it is that of least squares, which one Newton step solves.
     pub fn is_quadratic(&self) -> bool {
         matches!(&self.shape, Shape::Intervals { low, high, squared: true } if low == high)

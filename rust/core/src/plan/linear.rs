@@ -10,11 +10,12 @@ const TINY_TOL: f64 = 1e-10;
 const MOST_LANES: usize = 16;
 /// Newton's method gains from a few epochs beforehand if it costs more of them than this.
 const DEAR_NEWTON: f64 = 15.0;
-/// With the L1 penalty and fewer rows than this for each column, C rises tenfold in stages: from at
-/// least this many times the least useful one, and in no more than so many.
+/// With the L1 penalty and fewer rows than this for each column, a C that is many times the least
+/// useful one starts at a few times that, or at a least share of itself.
 const SCARCE_ROWS: usize = 8;
-const FIRST_EXCESS: f64 = 15.0;
-const MOST_STAGES: i32 = 4;
+const LARGE_EXCESS: f64 = 150.0;
+const FIRST_EXCESS: f64 = 30.0;
+const LEAST_SHARE: f64 = 1e-4;
 /// With fewer rows than this for each weight, one class is often separable from the rest.
 const SEPARABLE_ROWS: usize = 30;
 /// Dense storage with a smaller share of nonzeros is worth compressing.
@@ -131,13 +132,12 @@ impl Rows {
         self.count < SEPARABLE_ROWS * self.columns * coupled
     }
 
-    /// The shares of C to solve for first with the L1 penalty, given how many times C is above the
-    /// least that gives a model. With few rows for the columns and a large C, hardly more rows have a
-    /// loss than weights are nonzero, and from a cold start each Newton step soon meets another.
-    pub fn lower_costs(&self, excess: impl Fn() -> f64) -> impl Iterator<Item = f64> {
-        let is_scarce = self.count < SCARCE_ROWS * self.columns;
-        let stages = if is_scarce { (excess() / FIRST_EXCESS).log10() as i32 } else { 0 };
-        (1..=stages.min(MOST_STAGES)).rev().map(|stage| 0.1f64.powi(stage))
+    /// The share of C to start with for the L1 penalty, given how many times C is above the least
+    /// that gives a model. With few rows for the columns and a large C, hardly more rows have a loss
+    /// than weights are nonzero, and from a cold start each Newton step soon meets another.
+    pub fn first_share_of_cost(&self, excess: impl Fn() -> f64) -> f64 {
+        let excess = if self.count < SCARCE_ROWS * self.columns { excess() } else { 1.0 };
+        if excess > LARGE_EXCESS { (FIRST_EXCESS / excess).max(LEAST_SHARE) } else { 1.0 }
     }
 
     /// Whether a lasso on so many `weights` forms its Hessian, and does not work on the columns.

@@ -3,6 +3,9 @@
 //!
 //! Each step takes the nonzero weights and the worst violators, and the rows that have a loss. That
 //! is a [`Lasso`] problem. A line search on the true objective follows.
+//!
+//! A large C is reached by the augmented Lagrangian method: the steps work on the loss of a lower C,
+//! with margins that the multipliers shift. The gap is always that of the true loss.
 
 mod lasso;
 pub mod offsets;
@@ -19,8 +22,10 @@ use crate::runtime::{Run, Stop};
 
 /// A working set takes in this many violators, or as many as there are nonzero weights.
 const FEWEST_NEW: usize = 100;
-/// The gap to which a lower C is solved on the way.
-const ROUGH_GAP: f64 = 0.3;
+/// The multipliers move once a full step gains less than this share of the objective. The share of
+/// C then grows by this factor.
+const STAGE_GAIN: f64 = 0.01;
+const GROWTH: f64 = 1.2;
 /// While steps gain this share of the objective, the Hessian is from so many rows for each weight.
 const ROUGH_GAIN: f64 = 0.003;
 const ROWS_PER_WEIGHT: usize = 8;
@@ -42,22 +47,20 @@ pub fn solve(
         write_gradient(design, loss, &zeros, &mut duals, &mut neg_gradient);
         neg_gradient[..design.width()].iter().fold(0.0, |most: f64, x| most.max(x.abs()))
     };
-    for share in design.shape.lower_costs(steepest).filter(|_| is_cold) {
+    let share = if is_cold { design.shape.first_share_of_cost(steepest) } else { 1.0 };
+    if share < 1.0 {
         run.note(|| "route: by way of a lower C".into());
-        let mut easier = loss.clone();
-        easier.costs.iter_mut().for_each(|cost| *cost *= share);
-        run.in_time(iterate(design, &easier, point, Limits { tol: ROUGH_GAP, ..limits }, run))?;
-        // That gap is not this problem's.
-        point.report.gap = f64::INFINITY;
     }
-    let stop = run.in_time(iterate(design, loss, point, limits, run))?;
+    let stop = run.in_time(iterate(design, loss, share, point, limits, run))?;
     point.report.stop = stop.unwrap_or(Stop::OutOfTime);
     Ok(())
 }
 
+/// Starts with this `share` of the `whole` loss's costs.
 fn iterate(
     design: &Design,
-    loss: &Loss,
+    whole: &Loss,
+    mut share: f64,
     point: &mut Iterate,
     limits: Limits,
     run: &Run,
@@ -75,13 +78,16 @@ fn iterate(
     if point.weights.iter().any(|&weight| weight != 0.0) {
         design.multiply(&point.weights, &mut scores, run)?;
     }
+    let mut smoothed = (share < 1.0).then(|| whole.smoothed(share, &zeros));
     loop {
+        let loss = smoothed.as_ref().unwrap_or(whole);
         write_gradient(design, loss, &scores, &mut point.duals, &mut neg_gradient);
         let violators = steep_zeros(&point.weights, &neg_gradient, 1.0 + 1e-12);
         let size = columns.iter().map(|&j| point.weights[j as usize].abs()).sum::<f64>()
             + penalty(width) * point.weights[width].abs();
+        point.duals.iter_mut().for_each(|dual| *dual *= share);
         let (gap, objective) =
-            duality_gap(loss, &scores, point, size, &neg_gradient, penalty(width));
+            duality_gap(whole, &scores, point, size, &neg_gradient, penalty(width));
         // When no step can lower the objective, what is left of the gap is the gradient's rounding.
         point.report.gap = if stuck > 1 && violators.is_empty() && gap < 0.01 * objective {
             0.0
@@ -149,11 +155,20 @@ fn iterate(
                 .sum();
             (length, size + loss.measure(0, &moved, &zeros).loss)
         };
+        let objective = if share < 1.0 { objective_at(0.0).1 } else { objective };
         let (length, lowest) = shorten(objective_at, objective);
-        rough &= objective - lowest > ROUGH_GAIN * objective && length > 0.4;
-        stuck = if objective - lowest > 1e-15 * objective { 0 } else { stuck + 1 };
+        let gain = objective - lowest;
+        rough &= gain > ROUGH_GAIN * objective && length > 0.4;
+        stuck = if gain > 1e-15 * objective { 0 } else { stuck + 1 };
         chosen().for_each(|j| point.weights[j] += length * std::mem::take(&mut direction[j]));
         scores.iter_mut().zip(&changes).for_each(|(score, change)| *score += length * change);
+        let is_solved = stuck > 0 || (length == 1.0 && gain <= STAGE_GAIN * objective);
+        if share < 1.0 && is_solved {
+            loss.proximal_duals(0, &scores, &zeros, 0.0, &mut point.duals);
+            point.duals.iter_mut().for_each(|dual| *dual *= share);
+            share = (GROWTH * share).min(1.0);
+            (smoothed, stuck) = (Some(whole.smoothed(share, &point.duals)), 0);
+        }
     }
 }
 
