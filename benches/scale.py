@@ -6,6 +6,7 @@ Each fit whose memory is measured runs in a process of its own. That needs Linux
 import io
 import json
 import logging
+import operator
 import pickle
 import re
 import subprocess
@@ -182,7 +183,8 @@ def profile() -> None:
     )
     print("|---" * 8 + "|")
     a, b, out = np.ones((3, 2048, 2048), np.float32)
-    for name in ("embeddings", "embeddings_svr", "embeddings_20", "text", "labels", "outputs"):
+    wide = "embeddings", "embeddings_svr", "embeddings_20", "text", "labels", "outputs"
+    for name in (*wide, "spam", "housing"):
         X, y, new, _ = pickle.loads((RESULTS / f"{name}.pickle").read_bytes())
         model = build("oxsvm", JOBS[name])
         fit, predict = logged(partial(model.fit, X, y)), logged(partial(model.predict, new))
@@ -191,10 +193,26 @@ def profile() -> None:
             f"{2 * X.shape[1] * call['values'] / rate:.2g}" if isinstance(X, np.ndarray) else "-"
             for call in (fit, predict)
         ]
-        shares = (f"{fit[phase] / fit['total']:.0%}" for phase in ("GramMatrix", "thread"))
+        shares = (f"{fit.get(phase, 0) / fit['total']:.0%}" for phase in ("GramMatrix", "thread"))
         print(
             f"| {name} | {fit['total']:.2f} | {' | '.join(shares)} | {least[0]} | "
             f"{predict['total']:.2g} | {least[1]} | {rate / 1e9:.0f} |"
+        )
+
+
+def passes() -> None:
+    """Linear fits in units of `X @ w`, the least that a look at every row can cost."""
+    print("| Job | Fit, s | One thread | Iterations | X @ w, s | Fit over that |")
+    print("|---" * 6 + "|")
+    for name in GROUPS["linear"] | GROUPS["linear_more"]:
+        X, y, _, _ = pickle.loads((RESULTS / f"{name}.pickle").read_bytes())
+        model = build("oxsvm", JOBS[name])
+        fit = logged(partial(model.fit, X, y))
+        w = np.ascontiguousarray(model.coef_.T, X.dtype)
+        product = best_time(partial(operator.matmul, X, w), 0.3)
+        print(
+            f"| {name} | {fit['total']:.2g} | {fit['thread'] / fit['total']:.0%} | "
+            f"{model.n_iter_} | {product:.2g} | {fit['total'] / product:.0f} |"
         )
 
 
@@ -235,7 +253,7 @@ def cluster() -> None:
 
 
 if __name__ == "__main__":
-    for section in (rows, genomes, memory, routes, yardsticks, profile, threads, cluster):
+    for section in (rows, genomes, memory, routes, yardsticks, profile, passes, threads, cluster):
         if section.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             print(f"\n### {section.__name__}\n")
             section()

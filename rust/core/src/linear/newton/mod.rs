@@ -69,7 +69,8 @@ pub fn solve(
     let entries = point.duals.len();
     let _headroom = Headroom::claim(96 * entries + 192 * point.weights.len());
     let cycles = design.len() as f64 * design.shape.product_cost() + 10.0 * entries as f64;
-    let smoothing = Smoothing::new(design, loss, warm.then_some(&point.duals), target_scale);
+    let smoothing =
+        Smoothing::new(design, loss, direction, warm.then_some(&point.duals), target_scale);
     let mut newton = Newton {
         scores: vec![0.0; entries],
         changes: vec![0.0; entries],

@@ -8,16 +8,19 @@ use std::ops::Range;
 
 use crate::linear::design::Design;
 use crate::linear::loss::Loss;
+use crate::plan::linear::Direction;
 
-/// A wide smoothing is this share of coordinate descent's.
-const WIDE: f64 = 0.1;
-/// If that is this many times the targets' scale, the margin may be hard on any number of rows.
-const HARD: f64 = 1e5;
+/// A wide smoothing is a share of coordinate descent's, and narrows by a gentle factor. Conjugate
+/// gradients take longer the narrower it is, where a factorisation does not.
+const WIDE_AND_GENTLE: (f64, f64) = (0.1, 2.0);
+const WIDER_AND_GENTLER: (f64, f64) = (1.0, 1.3);
+/// If coordinate descent's is this many times the targets' scale, the margin may be hard on any number
+/// of rows.
+const HARD: f64 = 1e6;
 /// A squared loss is smoothed only if that starts above this range, and until it falls below it.
 const SQUARED: Range<f64> = 2.0..10.0;
-/// The smoothing narrows by one of these factors each time the multipliers move.
+/// The usual factor by which the smoothing narrows each time the multipliers move.
 const NARROWING: f64 = 6.0;
-const GENTLE_NARROWING: f64 = 2.0;
 /// So many steps in a row below this length show a smoothing that is too narrow, and it widens.
 const MOST_SHORT_STEPS: usize = 5;
 const SHORT_STEP: f64 = 0.05;
@@ -31,16 +34,27 @@ pub struct Smoothing {
     limits: Range<f64>,
     is_squared: bool,
     is_gentle: bool,
+    gentle_narrowing: f64,
     short_steps: usize,
 }
 
 impl Smoothing {
     /// `duals` are those of a warm start.
-    pub fn new(design: &Design, loss: &Loss, duals: Option<&[f64]>, target_scale: f64) -> Self {
+    pub fn new(
+        design: &Design,
+        loss: &Loss,
+        direction: Direction,
+        duals: Option<&[f64]>,
+        target_scale: f64,
+    ) -> Self {
         let (widest, is_squared) = (design.dual_curvature(&loss.costs), loss.is_squared());
         let unit = if is_squared { 1.0 } else { target_scale };
-        let is_gentle = design.shape.may_separate(loss.outputs) || WIDE * widest > HARD * unit;
-        let wide = if is_gentle && widest.is_finite() { WIDE * widest } else { 0.0 };
+        let is_gentle = design.shape.may_separate(loss.outputs) || widest > HARD * unit;
+        let (share, gentle_narrowing) = match direction {
+            Direction::Cholesky => WIDE_AND_GENTLE,
+            Direction::ConjugateGradient => WIDER_AND_GENTLER,
+        };
+        let wide = if is_gentle && widest.is_finite() { share * widest } else { 0.0 };
         // Smoothing around zeros would undo a start that has only weights.
         let lacks_duals = duals.is_some_and(|duals| duals.iter().all(|&dual| dual == 0.0));
         let value = match is_squared {
@@ -49,7 +63,14 @@ impl Smoothing {
             true => 0.0,
         };
         let narrowest = if is_squared { SQUARED.start } else { NARROWEST * target_scale };
-        Self { value, limits: narrowest..widest, is_squared, is_gentle, short_steps: 0 }
+        Self {
+            value,
+            limits: narrowest..widest,
+            is_squared,
+            is_gentle,
+            gentle_narrowing,
+            short_steps: 0,
+        }
     }
 
     /// As the multipliers move. It waits if their last stage took many `steps`. That stage left a
@@ -57,7 +78,7 @@ impl Smoothing {
     pub fn narrow(&mut self, steps: u64, share: f64) {
         self.value /= match (steps <= 4, share > 0.3) {
             (false, false) => 1.0,
-            _ if self.is_gentle && share < 0.9 => GENTLE_NARROWING,
+            _ if self.is_gentle && share < 0.9 => self.gentle_narrowing,
             (true, _) => NARROWING,
             (false, true) => NARROWING.sqrt(),
         };
