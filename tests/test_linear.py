@@ -160,7 +160,7 @@ def test_counts_of_a_few_words_a_row_converge(C, dtype):
     starts = np.r_[0, rng.integers(0, 30, 2500).cumsum()]
     words = rng.zipf(1.3, starts[-1]) % 5000
     X = sp.csr_array((np.ones(len(words), dtype), words, starts), shape=(2500, 5000))
-    y = X @ rng.normal(size=2500) / 5 + rng.normal(size=2500)
+    y = X @ rng.normal(size=5000) / 5 + rng.normal(size=2500)
     model = LinearSVR(C=C, intercept_scaling=1.0).fit(X, y)
     assert model.duality_gap_ <= model.tol
     # Stored zeros make the rows too long to be sorted by length, which must give the same optimum.

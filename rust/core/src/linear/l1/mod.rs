@@ -2,7 +2,7 @@
 //! and Lin, 2012).
 //!
 //! Each step takes the nonzero weights and the worst violators, and the rows that have a loss. That
-//! is a [`Lasso`] problem. A line search on the true objective follows.
+//! is a [`Lasso`] problem. A line search follows.
 //!
 //! A large C is reached by the augmented Lagrangian method: the steps work on the loss of a lower C,
 //! with margins that the multipliers shift. The gap is always that of the true loss.
