@@ -35,12 +35,18 @@ pub fn dot_sparse(indices: &[u32], values: &[f64], weights: &[f64]) -> f64 {
     (sums[0] + sums[1]) + (sums[2] + sums[3])
 }
 
+/// `sums += scale * values`, at the `indices`.
+#[inline(always)]
+pub fn add_sparse(sums: &mut [f64], scale: f64, indices: &[u32], values: &[f64]) {
+    indices.iter().zip(values).for_each(|(&index, x)| sums[index as usize] += scale * x);
+}
+
 /// `weights += scale * row`.
 #[inline(always)]
 pub fn add_row<S: Simd>(simd: S, weights: &mut [f64], scale: f64, row: Row) {
     match row.indices {
         None => add_scaled(simd, weights, scale, row.values),
-        Some(_) => row.for_each(|column, x| weights[column] += scale * x),
+        Some(indices) => add_sparse(weights, scale, indices, row.values),
     }
 }
 

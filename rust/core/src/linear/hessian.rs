@@ -79,15 +79,16 @@ fn difference(new: &[HessianTerm], old: &[HessianTerm]) -> Vec<HessianTerm> {
     changes
 }
 
-/// Far from the optimum, `rows_per_weight` rows can stand for all in a Hessian of so many `weights`.
-/// Returns their terms, or all if that would save little.
+/// Far from the optimum, `rows_per_weight` rows can stand for all in a Hessian of `size` weights for
+/// each of the `coupled` outputs. Returns their terms, or all if that would save little.
 pub fn sample(
     design: &Design,
     terms: &[HessianTerm],
-    weights: usize,
+    size: usize,
+    coupled: usize,
     rows_per_weight: usize,
 ) -> Vec<HessianTerm> {
-    let is_coupled = weights > design.width() + 1;
+    let is_coupled = coupled > 1;
     let count = |(rows, products), row: &[HessianTerm]| {
         (rows + 1.0, products + (row.len() * (row.len() + 1) / 2) as f64)
     };
@@ -95,7 +96,7 @@ pub fn sample(
         true => by_row(terms).fold((0.0, 0.0), count),
         false => (terms.len() as f64, terms.len() as f64),
     };
-    let wanted = (rows_per_weight * weights + 500) as f64;
+    let wanted = (rows_per_weight * size * coupled + 500) as f64;
     // A sample would miss the rare columns of sparse data.
     if (design.matrix.is_sparse() && !is_coupled)
         || rows < 1.5 * wanted

@@ -18,6 +18,9 @@ const FIRST_EXCESS: f64 = 30.0;
 const LEAST_SHARE: f64 = 1e-4;
 /// With fewer rows than this for each weight, one class is often separable from the rest.
 const SEPARABLE_ROWS: usize = 30;
+/// With C times the rows' squared norm this far above the targets' scale, the margin may be hard on any
+/// number of rows.
+const HARD: f64 = 1e6;
 /// Dense storage with a smaller share of nonzeros is worth compressing.
 const SPARSE: f64 = 0.15;
 
@@ -126,10 +129,11 @@ impl Rows {
         unknowns > 0 && cycles <= (weights as f64).powi(3) / 50.0
     }
 
-    /// Whether a model with so many `coupled` outputs may fit most rows exactly. A smoothing that is
-    /// narrow too soon then has each Newton step find only a few more.
-    pub fn may_separate(&self, coupled: usize) -> bool {
-        self.count < SEPARABLE_ROWS * self.columns * coupled
+    /// Whether a model with so many `coupled` outputs may fit most rows exactly, given its dual's
+    /// relative `curvature`. A smoothing that is narrow too soon then has each Newton step find only a
+    /// few more.
+    pub fn may_separate(&self, coupled: usize, curvature: f64) -> bool {
+        self.count < SEPARABLE_ROWS * self.columns * coupled || curvature > HARD
     }
 
     /// The share of C to start with for the L1 penalty, given how many times C is above the least

@@ -5,7 +5,7 @@ use oxsvm_simd::headroom::zeros;
 use oxsvm_simd::{SparseRows, add_scaled, dot, vectorized};
 
 use crate::Result;
-use crate::data::rows::dot_sparse;
+use crate::data::rows::{add_sparse, dot_sparse};
 use crate::linalg::active_set::{self, Bounded};
 use crate::linalg::conjugate_gradient;
 use crate::linear::design::Design;
@@ -36,6 +36,15 @@ enum Form {
     /// Its square root by columns, and that times the steps so far.
     Columns(SparseRows<f64>, Vec<f64>),
 }
+
+/// The nonzero weights, and minus the objective's gradient in each while its sign stays.
+struct Free {
+    free: Vec<usize>,
+    neg_gradients: Vec<f64>,
+}
+
+/// A weight, and its new value.
+type Move = (usize, f64);
 
 impl Lasso {
     /// `kept` is empty, or from an earlier step with the same `selection`.
@@ -87,7 +96,7 @@ impl Lasso {
             }
             Form::Columns(columns, moved) => {
                 let (rows, values) = columns.get(j);
-                rows.iter().zip(values).for_each(|(&row, x)| moved[row as usize] += step * x);
+                add_sparse(moved, step, rows, values);
             }
         }
     }
@@ -112,13 +121,16 @@ impl Lasso {
             }
             run.check()?;
             let done = gain <= REDUCTION * *first.get_or_insert(gain);
-            match self.form {
-                Form::Hessian(_) if done || epoch % EPOCHS == 0 => self.newton_step(penalty),
-                Form::Columns(..) if epoch % TRUNCATED_EPOCHS == 0 => {
-                    self.truncated_newton_step(penalty, run)?
+            let moves = match &self.form {
+                Form::Hessian(hessian) if done || epoch % EPOCHS == 0 => {
+                    self.newton_step(hessian, self.free(penalty))
                 }
-                _ => {}
-            }
+                Form::Columns(columns, moved) if epoch % TRUNCATED_EPOCHS == 0 => {
+                    self.truncated_newton_step(columns, moved.len(), self.free(penalty), run)?
+                }
+                _ => vec![],
+            };
+            moves.into_iter().for_each(|(j, weight)| self.set(j, weight));
             if done {
                 return Ok(true);
             }
@@ -126,18 +138,27 @@ impl Lasso {
         Ok(false)
     }
 
+    fn free(&self, penalty: impl Fn(usize) -> f64) -> Free {
+        let slope = |j: usize| self.neg_gradient_at(j) - penalty(j).copysign(self.weights[j]);
+        let nonzero = (0..self.weights.len()).filter(|&j| self.weights[j] != 0.0);
+        let (free, neg_gradients) = nonzero.map(|j| (j, slope(j))).unzip();
+        Free { free, neg_gradients }
+    }
+
     /// A [`Self::newton_step`] without a Hessian: the direction comes from conjugate gradients, and
     /// weights that it would take past zero stop there.
-    fn truncated_newton_step(&mut self, penalty: impl Fn(usize) -> f64, run: &Run) -> Result<()> {
-        let Form::Columns(columns, moved) = &self.form else { return Ok(()) };
-        let free = Vec::from_iter((0..self.weights.len()).filter(|&j| self.weights[j] != 0.0));
-        let slope = |&j: &usize| self.neg_gradient_at(j) - penalty(j).copysign(self.weights[j]);
-        let neg_gradients = Vec::from_iter(free.iter().map(slope));
+    fn truncated_newton_step(
+        &self,
+        columns: &SparseRows<f64>,
+        height: usize,
+        Free { free, neg_gradients }: Free,
+        run: &Run,
+    ) -> Result<Vec<Move>> {
         let combined = |steps: &[f64]| {
-            let mut sum = vec![0.0; moved.len()];
-            for (&j, step) in free.iter().zip(steps) {
+            let mut sum = vec![0.0; height];
+            for (&j, &step) in free.iter().zip(steps) {
                 let (rows, values) = columns.get(j);
-                rows.iter().zip(values).for_each(|(&row, x)| sum[row as usize] += step * x);
+                add_sparse(&mut sum, step, rows, values);
             }
             sum
         };
@@ -162,21 +183,13 @@ impl Lasso {
                 vectorized!(|simd| dot(simd, &steps, &neg_gradients) - 0.5 * dot(simd, &sum, &sum));
             (gain > 0.0).then_some(steps)
         });
-        for (j, step) in free.into_iter().zip(descent.unwrap_or_default()) {
-            self.set(j, self.weights[j] + step);
-        }
-        Ok(())
+        let steps = free.into_iter().zip(descent.unwrap_or_default());
+        Ok(steps.map(|(j, step)| (j, self.weights[j] + step)).collect())
     }
 
     /// Minimises over the nonzero weights with their signs fixed, which correlation does not slow.
-    fn newton_step(&mut self, penalty: impl Fn(usize) -> f64) {
-        let Form::Hessian(hessian) = &self.form else { return };
+    fn newton_step(&self, hessian: &[f64], Free { free, neg_gradients }: Free) -> Vec<Move> {
         let size = self.weights.len();
-        let free: Vec<usize> = (0..size).filter(|&j| self.weights[j] != 0.0).collect();
-        let neg_gradients: Vec<f64> = free
-            .iter()
-            .map(|&j| self.neg_gradient[j] - penalty(j).copysign(self.weights[j]))
-            .collect();
         let within_sign = |&j: &usize| {
             let (value, edge) = (self.weights[j], f64::INFINITY.copysign(self.weights[j]));
             Bounded { value, low: edge.min(0.0), high: edge.max(0.0) }
@@ -194,7 +207,7 @@ impl Lasso {
             let gain = |a: usize| steps[a] * (neg_gradients[a] - 0.5 * product(a));
             ((0..free.len()).map(gain).sum::<f64>() > 0.0).then_some(moved)
         });
-        free.into_iter().zip(descent.unwrap_or_default()).for_each(|(j, to)| self.set(j, to.value));
+        free.into_iter().zip(descent.unwrap_or_default()).map(|(j, to)| (j, to.value)).collect()
     }
 }
 

@@ -4,28 +4,28 @@
 //! Each step takes the nonzero weights and the worst violators, and the rows that have a loss. That
 //! is a [`Lasso`] problem. A line search follows.
 //!
-//! A large C is reached by the augmented Lagrangian method: the steps work on the loss of a lower C,
-//! with margins that the multipliers shift. The gap is always that of the true loss.
+//! A large C is reached in [`stages`]. The gap is always that of the true loss.
 
 mod lasso;
 pub mod offsets;
+mod stages;
 
 use lasso::Lasso;
 use oxsvm_simd::vectorized;
+use stages::Stage;
 
 use super::design::Design;
 use super::hessian::{Hessian, Selection, sample};
 use super::loss::Loss;
 use super::{Iterate, Limits};
 use crate::Result;
+use crate::data::rows::add_sparse;
 use crate::runtime::{Run, Stop};
 
 /// A working set takes in this many violators, or as many as there are nonzero weights.
 const FEWEST_NEW: usize = 100;
-/// The multipliers move once a full step gains less than this share of the objective. The share of
-/// C then grows by this factor.
-const STAGE_GAIN: f64 = 0.01;
-const GROWTH: f64 = 1.2;
+/// A step that gains no more than this share of the objective is rounding.
+const NO_GAIN: f64 = 1e-15;
 /// While steps gain this share of the objective, the Hessian is from so many rows for each weight.
 const ROUGH_GAIN: f64 = 0.003;
 const ROWS_PER_WEIGHT: usize = 8;
@@ -44,7 +44,8 @@ pub fn solve(
     let steepest = || {
         let zeros = vec![0.0; design.len()];
         let (mut duals, mut neg_gradient) = (zeros.clone(), vec![0.0; design.width() + 1]);
-        write_gradient(design, loss, &zeros, &mut duals, &mut neg_gradient);
+        loss.proximal_duals(0, &zeros, &zeros, 0.0, &mut duals);
+        write_gradient(design, loss, &duals, &mut neg_gradient);
         neg_gradient[..design.width()].iter().fold(0.0, |most: f64, x| most.max(x.abs()))
     };
     let share = if is_cold { design.shape.first_share_of_cost(steepest) } else { 1.0 };
@@ -60,7 +61,7 @@ pub fn solve(
 fn iterate(
     design: &Design,
     whole: &Loss,
-    mut share: f64,
+    share: f64,
     point: &mut Iterate,
     limits: Limits,
     run: &Run,
@@ -78,14 +79,13 @@ fn iterate(
     if point.weights.iter().any(|&weight| weight != 0.0) {
         design.multiply(&point.weights, &mut scores, run)?;
     }
-    let mut smoothed = (share < 1.0).then(|| whole.smoothed(share, &zeros));
+    let mut stage = Stage::first(whole, share);
     loop {
-        let loss = smoothed.as_ref().unwrap_or(whole);
-        write_gradient(design, loss, &scores, &mut point.duals, &mut neg_gradient);
+        stage.write_duals(&scores, &mut point.duals);
+        write_gradient(design, whole, &point.duals, &mut neg_gradient);
         let violators = steep_zeros(&point.weights, &neg_gradient, 1.0 + 1e-12);
         let size = columns.iter().map(|&j| point.weights[j as usize].abs()).sum::<f64>()
             + penalty(width) * point.weights[width].abs();
-        point.duals.iter_mut().for_each(|dual| *dual *= share);
         let (gap, objective) =
             duality_gap(whole, &scores, point, size, &neg_gradient, penalty(width));
         // When no step can lower the objective, what is left of the gap is the gradient's rounding.
@@ -121,9 +121,9 @@ fn iterate(
         (0..).zip(&columns).for_each(|(index, &j)| index_of[j as usize] = index);
         let selection = Selection { columns: &columns, index_of: &index_of };
         let chosen = || columns.iter().map(|&j| j as usize).chain([width]);
-        let mut terms = loss.terms(0, &point.duals);
+        let mut terms = stage.loss.terms(0, &point.duals);
         if rough {
-            terms = sample(design, &terms, columns.len() + 1, ROWS_PER_WEIGHT);
+            terms = sample(design, &terms, columns.len() + 1, 1, ROWS_PER_WEIGHT);
         }
         let mut lasso = Lasso::new(design, terms, &selection, &mut hessian, ill_conditioned, run)?;
         (lasso.weights, lasso.neg_gradient) =
@@ -135,11 +135,9 @@ fn iterate(
         match design.columns() {
             Some(all) => {
                 changes.fill(0.0);
-                for (j, (rows, values)) in
-                    chosen().filter(|&j| direction[j] != 0.0).map(|j| (j, all.get(j)))
-                {
-                    let step = direction[j];
-                    rows.iter().zip(values).for_each(|(&row, x)| changes[row as usize] += step * x);
+                for j in chosen().filter(|&j| direction[j] != 0.0) {
+                    let (rows, values) = all.get(j);
+                    add_sparse(&mut changes, direction[j], rows, values);
                 }
             }
             None => design.multiply(&direction, &mut changes, run)?,
@@ -153,34 +151,23 @@ fn iterate(
             let size: f64 = chosen()
                 .map(|j| penalty(j) * (point.weights[j] + length * direction[j]).abs())
                 .sum();
-            (length, size + loss.measure(0, &moved, &zeros).loss)
+            (length, size + stage.loss.measure(0, &moved, &zeros).loss)
         };
-        let objective = if share < 1.0 { objective_at(0.0).1 } else { objective };
+        let objective = if stage.is_last() { objective } else { objective_at(0.0).1 };
         let (length, lowest) = shorten(objective_at, objective);
-        let gain = objective - lowest;
-        rough &= gain > ROUGH_GAIN * objective && length > 0.4;
-        stuck = if gain > 1e-15 * objective { 0 } else { stuck + 1 };
+        let gain = (objective - lowest) / objective;
+        rough &= gain > ROUGH_GAIN && length > 0.4;
+        stuck = if gain > NO_GAIN { 0 } else { stuck + 1 };
         chosen().for_each(|j| point.weights[j] += length * std::mem::take(&mut direction[j]));
         scores.iter_mut().zip(&changes).for_each(|(score, change)| *score += length * change);
-        let is_solved = stuck > 0 || (length == 1.0 && gain <= STAGE_GAIN * objective);
-        if share < 1.0 && is_solved {
-            loss.proximal_duals(0, &scores, &zeros, 0.0, &mut point.duals);
-            point.duals.iter_mut().for_each(|dual| *dual *= share);
-            share = (GROWTH * share).min(1.0);
-            (smoothed, stuck) = (Some(whole.smoothed(share, &point.duals)), 0);
+        if stage.ends_after(length, gain) {
+            (stage, stuck) = (stage.next(&scores), 0);
         }
     }
 }
 
-/// Writes the `duals` that these `scores` give, and the loss's negative gradient.
-fn write_gradient(
-    design: &Design,
-    loss: &Loss,
-    scores: &[f64],
-    duals: &mut [f64],
-    out: &mut [f64],
-) {
-    loss.proximal_duals(0, scores, &vec![0.0; scores.len()], 0.0, duals);
+/// Writes the loss's negative gradient.
+fn write_gradient(design: &Design, loss: &Loss, duals: &[f64], out: &mut [f64]) {
     let factors = Vec::from_iter(duals.iter().zip(&loss.costs).map(|(dual, cost)| dual * cost));
     out.fill(0.0);
     design.add_rows(0, &factors, 1, out);
@@ -191,7 +178,7 @@ fn shorten(objective_at: impl Fn(f64) -> (f64, f64), start: f64) -> (f64, f64) {
     let mut best = objective_at(1.0);
     for _ in 0..40 {
         let shorter = objective_at(0.5 * best.0);
-        if best.1 <= start * (1.0 + 1e-15) && shorter.1 >= best.1 * (1.0 - 1e-15) {
+        if best.1 <= start * (1.0 + NO_GAIN) && shorter.1 >= best.1 * (1.0 - NO_GAIN) {
             return best;
         }
         best = shorter;

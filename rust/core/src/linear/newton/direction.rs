@@ -115,9 +115,7 @@ impl System<'_> {
     pub(super) fn update(&self, hessian: &mut Hessian, rough: bool, run: &Run) -> Result<()> {
         let design = self.design;
         let terms = match rough {
-            true => {
-                sample(design, self.terms, (design.width() + 1) * self.outputs, ROWS_PER_WEIGHT)
-            }
+            true => sample(design, self.terms, design.width() + 1, self.outputs, ROWS_PER_WEIGHT),
             false => self.terms.to_vec(),
         };
         let trace = terms.iter().map(|term| term.value).sum::<f64>() * design.mean_square()

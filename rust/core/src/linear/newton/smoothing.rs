@@ -14,9 +14,6 @@ use crate::plan::linear::Direction;
 /// gradients take longer the narrower it is, where a factorisation does not.
 const WIDE_AND_GENTLE: (f64, f64) = (0.1, 2.0);
 const WIDER_AND_GENTLER: (f64, f64) = (1.0, 1.3);
-/// If coordinate descent's is this many times the targets' scale, the margin may be hard on any number
-/// of rows.
-const HARD: f64 = 1e6;
 /// A squared loss is smoothed only if that starts above this range, and until it falls below it.
 const SQUARED: Range<f64> = 2.0..10.0;
 /// The usual factor by which the smoothing narrows each time the multipliers move.
@@ -49,7 +46,7 @@ impl Smoothing {
     ) -> Self {
         let (widest, is_squared) = (design.dual_curvature(&loss.costs), loss.is_squared());
         let unit = if is_squared { 1.0 } else { target_scale };
-        let is_gentle = design.shape.may_separate(loss.outputs) || widest > HARD * unit;
+        let is_gentle = design.shape.may_separate(loss.outputs, widest / unit);
         let (share, gentle_narrowing) = match direction {
             Direction::Cholesky => WIDE_AND_GENTLE,
             Direction::ConjugateGradient => WIDER_AND_GENTLER,
