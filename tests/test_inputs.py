@@ -1,6 +1,7 @@
 """Input in any usual form gives the clean result. Bad input gives an error that names the cause."""
 
 import copy
+import tracemalloc
 from itertools import pairwise
 
 import numpy as np
@@ -277,3 +278,50 @@ def test_a_frame_of_floats_is_checked_like_any_other(kind):
     for bad, word in (frame[list("cba")], "order"), (frame[:0], "0 sample"), (frame / 0, "inf"):
         with pytest.raises(ValueError, match=word):
             model.predict(bad)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(9001, 7), (1003, 170), (131, 3001)])
+@pytest.mark.parametrize("density", [1, 0.05])
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_many_rows_stored_by_columns_give_the_same_bits(dtype, shape, density, offset):
+    random = np.random.default_rng(0)
+    X = random.normal(size=shape) * (random.random(shape) < density)
+    y = np.digitize(X.sum(axis=1) + random.normal(size=len(X)), [-0.5, 0.5])
+    X[:, 2] += offset
+    X = X.astype(dtype)
+    by_rows, by_columns = (LinearSVC(C=0.01).fit(A, y) for A in (X, np.asfortranarray(X)))
+    assert_array_equal(by_columns.coef_, by_rows.coef_)
+    assert_array_equal(scores(by_rows, np.asfortranarray(X)), scores(by_rows, X))
+    gammas = [SVC().fit(A[:300].copy("K"), y[:300]).kernel_ for A in (X, np.asfortranarray(X))]
+    assert gammas[0] == gammas[1]
+
+
+def test_a_full_sparse_matrix_is_fitted_as_a_dense_one():
+    X, y = blobs(3000, 60)
+    assert_array_equal(LinearSVC().fit(sp.csr_array(X), y).coef_, LinearSVC().fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_frame_is_never_expanded_to_objects_or_zeros(sparse):
+    X = np.random.default_rng(0).random((4000, 200)) < 0.01
+    frame = pd.DataFrame(X).add_prefix("x").astype({"x0": float})
+    frame = frame.astype(pd.SparseDtype(float, 0)) if sparse else frame
+    model = LinearSVC().fit(frame, X[:, :20].any(axis=1))
+    tracemalloc.start()
+    found = model.decision_function(frame)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(found, X @ model.coef_[0] + model.intercept_, atol=1e-12)
+    assert peak < (2 if sparse else 12) * X.size
+
+
+@pytest.mark.parametrize("dtype", [object, "U9", "category", "string"])
+def test_repeated_names_are_sorted_as_numpy_sorts_them(dtype):
+    X, y = blobs(120, 3, classes=4)
+    names = np.array(["b", "", "Z", "é"])[y]
+    given = names.astype(dtype) if dtype in (object, "U9") else pd.Series(names, dtype=dtype)
+    model = SVC().fit(X, given)
+    classes, codes = np.unique(np.asarray(given), return_inverse=True)
+    assert_array_equal(model.classes_, classes, strict=True)
+    assert_array_equal(model.predict(X), classes[SVC().fit(X, codes).predict(X)])

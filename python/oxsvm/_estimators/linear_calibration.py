@@ -17,8 +17,9 @@ def random_splits(rows: Numbers, labels: Numbers, seed: int) -> list[Split]:
     """Folds that keep the shares of the `labels`, if there are any."""
     rows = np.random.default_rng(seed).permutation(rows)
     rows = rows[np.argsort(labels[rows], kind="stable")] if len(labels) else rows
-    tests = (np.sort(rows[fold::_FOLDS]) for fold in range(min(_FOLDS, len(rows))))
-    return [Split(np.setdiff1d(rows, test), test) for test in tests]
+    order = np.argsort(rows)
+    rows, folds = rows[order], order % _FOLDS
+    return [Split(rows[folds != k], rows[folds == k]) for k in range(min(_FOLDS, len(rows)))]
 
 
 def fit_sigmoids(

@@ -172,6 +172,7 @@ class KernelRunner(Runner):
             gram = bind(kernel, samples, budget, centred=True)
             if (
                 self.search.preprocessor is None
+                and not kernel._standard
                 and size < 0.9 * options.cache_bytes
                 and _native.is_expensive(gram)
             ):

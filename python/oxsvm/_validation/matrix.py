@@ -45,7 +45,7 @@ def arrange(
     sparse = type(X) is not np.ndarray and sp.issparse(X)
     if sparse:
         X = _checked_csr(X, estimator, columns)
-    if not reset and (values := _frame_values(X, estimator)) is not None:
+    if (values := _frame_values(X, estimator, reset)) is not None:
         X = values
     elif not _is_plain(X, sparse, estimator, reset):
         X = _convert(X, estimator, reset)
@@ -102,13 +102,18 @@ def _is_plain(X: Any, sparse: bool, estimator: Any, reset: bool) -> bool:
     )
 
 
-def _frame_values(X: Any, estimator: Any) -> Any:
-    """Those of a pandas frame of floats with the fitted columns, which needs no more validation."""
-    names = getattr(estimator, "feature_names_in_", None)
-    if names is None or type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None):
+def _frame_values(X: Any, estimator: Any, reset: bool) -> Any:
+    """Those of a pandas frame of plain numbers, which scikit-learn would check column by column."""
+    if type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None) or 0 in X.shape:
         return None
-    values = X.to_numpy() if X.columns.tolist() == names.tolist() else None
-    return values if values is not None and values.dtype in _FLOATS and values.size else None
+    dtypes = set(X.dtypes.tolist())
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return None
+    names = getattr(estimator, "feature_names_in_", None)
+    is_known = not reset and names is not None and X.columns.tolist() == names.tolist()
+    if estimator is not None and not is_known:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return X.to_numpy(np.float32 if np.result_type(*dtypes) == np.float32 else np.float64)
 
 
 def _convert(X: Any, estimator: Any, reset: bool) -> Matrix:

@@ -72,6 +72,8 @@ def encode_labels(y: Any, rows: int, owner: str) -> Labels:
     vector = _vector(y, rows, owner)
     if vector.dtype.kind == "f":
         finite(vector, "y")
+    if vector.dtype.kind in "OU" and (labels := _encode_names(vector)):
+        return labels
     if vector.dtype.kind == "O" and (missing := [v for v in vector if _is_missing(v)]):
         raise ValueError(f"Input y contains NaN or a missing label: {missing[0]!r}.")
     whole = vector.dtype.kind in "biuf" and vector.dtype.itemsize <= 8
@@ -86,6 +88,16 @@ def encode_labels(y: Any, rows: int, owner: str) -> Labels:
             return Labels(classes, (np.cumsum(present) - 1)[offsets])
     check_classification_targets(vector)
     return Labels(*np.unique(vector, return_inverse=True))
+
+
+def _encode_names(vector: NDArray[Any]) -> Labels | None:
+    """Strings that mostly repeat. Hashing them is many times faster than sorting."""
+    names = vector.tolist()
+    if set(map(type, names)) != {str} or 2 * len(distinct := set(names)) > len(names):
+        return None
+    codes = {name: code for code, name in enumerate(sorted(distinct))}
+    found = np.fromiter(map(codes.__getitem__, names), np.intp, len(names))
+    return Labels(np.array(list(codes), vector.dtype), found)
 
 
 def _is_missing(label: Any) -> bool:

@@ -61,6 +61,20 @@ impl<T> SparseRows<T> {
         self.end_row();
     }
 
+    /// Adds all the rows of `parts`.
+    pub fn append<'a>(&mut self, parts: impl Iterator<Item = &'a Self> + Clone)
+    where
+        T: Copy + 'a,
+    {
+        self.reserve(parts.clone().map(|part| part.values.len()).sum());
+        for part in parts {
+            reserve(&mut self.starts, part.count());
+            self.starts.extend(part.starts[1..].iter().map(|start| start + self.values.len()));
+            self.features.extend_from_slice(&part.features);
+            self.values.extend_from_slice(&part.values);
+        }
+    }
+
     /// Makes a row of the entries pushed since the last one.
     pub fn end_row(&mut self) {
         self.starts.push(self.values.len());

@@ -1,5 +1,6 @@
 //! Operations on the caller's matrix, for any storage.
 
+pub(crate) mod copies;
 mod labels;
 pub(crate) mod rows;
 pub mod sorting;

@@ -3,6 +3,7 @@
 use oxsvm_plugin::{Matrix, Row, RowBuffer, Values};
 use oxsvm_simd::{Real, spans, transpose, vectorized};
 
+use super::copies::in_blocks;
 use crate::Result;
 use crate::runtime::{Run, for_each, map};
 
@@ -41,14 +42,18 @@ pub fn pooled_moments(matrix: &Matrix, weights: &[f64], run: &Run) -> Result<(f6
     let summarise = |(task, part): (usize, &mut [f64; 3])| {
         let mut buffer = RowBuffer::default();
         let rows = task * height..matrix.rows.min((task + 1) * height);
-        vectorized!(|_| for i in rows {
-            if weights[i] > 0.0 {
-                let row = matrix.row(i, &mut buffer);
-                let mean = sum_nonzero(row, |x| x) / width;
-                let zeros = width - row.values.iter().filter(|&&x| x != 0.0).count() as f64;
-                let squares = sum_nonzero(row, |x| (x - mean) * (x - mean)) + zeros * mean * mean;
-                *part = merge(*part, [weights[i], mean, weights[i] * squares / width]);
-            }
+        let weights = &weights[rows.clone()];
+        in_blocks(matrix, rows, |block, own, places| {
+            vectorized!(|_| for (i, &weight) in own.zip(&weights[places]) {
+                if weight > 0.0 {
+                    let row = block.row(i, &mut buffer);
+                    let mean = sum_nonzero(row, |x| x) / width;
+                    let zeros = width - row.values.iter().filter(|&&x| x != 0.0).count() as f64;
+                    let squares =
+                        sum_nonzero(row, |x| (x - mean) * (x - mean)) + zeros * mean * mean;
+                    *part = merge(*part, [weight, mean, weight * squares / width]);
+                }
+            })
         });
         run.check()
     };

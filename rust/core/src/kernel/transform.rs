@@ -153,11 +153,8 @@ impl Transform {
             let outs = std::iter::once(&mut *out).chain(&mut parts);
             let tasks = rows.chunks(height).chain(rows.is_empty().then_some(rows)).zip(outs);
             each(cycles, tasks, |(rows, out)| self.convert_sparse(matrix, rows, out));
-            out.sparse.reserve(parts.iter().map(|part| part.sparse.values.len()).sum());
-            for Rows { sparse, norms, sets, .. } in parts {
-                for (features, values) in (0..sparse.count()).map(|row| sparse.get(row)) {
-                    out.sparse.push_row(features, values.iter().copied());
-                }
+            out.sparse.append(parts.iter().map(|part| &part.sparse));
+            for Rows { norms, sets, .. } in parts {
                 out.norms.extend(norms);
                 out.sets.extend(sets);
             }

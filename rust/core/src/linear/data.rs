@@ -7,14 +7,13 @@
 
 use std::collections::HashMap;
 
-use oxsvm_plugin::{Layout, Matrix, RowBuffer};
-use oxsvm_simd::headroom::zeros;
-use oxsvm_simd::{SparseRows, vectorized};
+use oxsvm_plugin::{Layout, Matrix, Row, RowBuffer};
+use oxsvm_simd::{Aligned, SparseRows, spans, vectorized};
 
 use super::{Design, Intercept};
 use crate::Result;
-use crate::data::rows::as_matrix;
-use crate::plan::linear::compresses;
+use crate::data::copies::{OwnedRows, in_blocks};
+use crate::plan::linear::stores_sparse;
 use crate::runtime::Run;
 
 /// A column is offset if its values differ by less than this share of their size.
@@ -27,12 +26,14 @@ pub struct Data<'a> {
     matrix: Matrix<'a>,
     /// As the caller asked for it.
     intercept: Intercept,
-    copy: Option<Copy>,
+    /// Its rows, unless they are borrowed.
+    rows: Option<OwnedRows>,
+    /// The columns of those, unless they are the caller's.
+    columns: Option<Columns>,
 }
 
 /// The plain columns in order, then the offset ones.
-struct Copy {
-    rows: Rows,
+struct Columns {
     plain: Vec<u32>,
     offset: Vec<u32>,
     /// The offset columns' centre. A penalised intercept's value follows.
@@ -50,23 +51,25 @@ pub struct Origin<'a> {
     pub centre: &'a [f64],
 }
 
-enum Rows {
-    Dense(Vec<f64>),
-    Sparse(SparseRows<f64>),
-}
-
 impl<'a> Data<'a> {
     /// `round` says that the penalty is L2, which a reflection preserves.
     pub fn new(matrix: Matrix<'a>, intercept: Intercept, round: bool, run: &Run) -> Result<Self> {
         let free = intercept == Intercept::Scaled(f64::INFINITY);
         let (offsets, density) =
             offsets_and_density(&matrix, if round { OFFSET } else { L1_OFFSET });
-        let compress = compresses(density, matrix.columns);
+        let density = match matrix.is_sparse() {
+            true => matrix.stored() as f64 / (matrix.rows as f64 * matrix.columns as f64),
+            false => density,
+        };
+        let sparse = stores_sparse(density, matrix.columns, matrix.is_sparse());
         let used = matrix.few_used_columns();
-        let misfit =
-            matches!(matrix.layout, Layout::ColumnMajor) || (compress && !matrix.is_sparse());
-        if offsets.is_empty() && used.is_none() && !misfit {
-            return Ok(Self { matrix, intercept, copy: None });
+        if offsets.is_empty() && used.is_none() {
+            let rows = match (matrix.layout, sparse) {
+                (Layout::Sparse { .. }, true) | (Layout::RowMajor, false) => None,
+                (_, true) => Some(OwnedRows::compressed(&matrix, run)?),
+                (_, false) => Some(OwnedRows::dense(&matrix, run)?),
+            };
+            return Ok(Self { matrix, intercept, rows, columns: None });
         }
         let (offset, mut centre): (Vec<u32>, Vec<f64>) = offsets.into_iter().unzip();
         let mut plain = used.unwrap_or_else(|| (0..matrix.columns as u32).collect());
@@ -77,115 +80,112 @@ impl<'a> Data<'a> {
         }
         let (reflection, has_origin) =
             ((tied && round).then(|| mirror_for(&centre)), tied && !round);
-        let count = matrix.rows + usize::from(has_origin);
-        let rows = match compress || matrix.is_sparse() {
-            true => Rows::Sparse(SparseRows::default()),
-            false => Rows::Dense(zeros(count * (plain.len() + centre.len()))),
-        };
-        let mut copy = Copy { rows, plain, offset, centre, reflection, has_origin };
-        copy.fill(&matrix, run)?;
-        Ok(Self { matrix, intercept, copy: Some(copy) })
+        let columns = Columns { plain, offset, centre, reflection, has_origin };
+        let rows = columns.convert(&matrix, sparse, run)?;
+        Ok(Self { matrix, intercept, rows: Some(rows), columns: Some(columns) })
     }
 
     pub fn origin(&self) -> Option<Origin<'_>> {
-        let copy = self.copy.as_ref().filter(|copy| copy.has_origin)?;
-        Some(Origin { row: self.matrix.rows as u32, centre: &copy.centre })
+        let own = self.columns.as_ref().filter(|own| own.has_origin)?;
+        Some(Origin { row: self.matrix.rows as u32, centre: &own.centre })
     }
 
     pub fn design<'b>(&'b self, rows: &'b [u32]) -> Design<'b> {
-        let Some(copy) = &self.copy else { return Design::new(self.matrix, rows, self.intercept) };
-        let count = self.matrix.rows + usize::from(copy.has_origin);
-        let columns = copy.plain.len() + copy.centre.len();
-        let matrix = match &copy.rows {
-            Rows::Dense(values) => Matrix::dense(values, count, columns),
-            Rows::Sparse(rows) => as_matrix(rows, columns),
-        };
-        let intercept = match copy.reflection {
-            Some(_) => Intercept::None,
-            None if copy.has_origin => Intercept::Scaled(f64::INFINITY),
-            None => self.intercept,
+        let width = self.columns.as_ref().map_or(self.matrix.columns, Columns::width);
+        let matrix = self.rows.as_ref().map_or(self.matrix, |own| own.as_matrix(width));
+        let intercept = match self.columns {
+            Some(Columns { reflection: Some(_), .. }) => Intercept::None,
+            Some(Columns { has_origin: true, .. }) => Intercept::Scaled(f64::INFINITY),
+            _ => self.intercept,
         };
         Design::new(matrix, rows, intercept)
     }
 
     /// The reverse of [`Self::restore`], unless columns were centred.
     pub fn adopt(&self, weight: impl Fn(usize) -> f64) -> Option<Vec<f64>> {
-        let Some(copy) = &self.copy else {
+        let Some(own) = &self.columns else {
             return Some((0..=self.matrix.columns).map(weight).collect());
         };
-        let columns = copy.plain.iter().map(|&column| column as usize).chain([self.matrix.columns]);
-        copy.offset.is_empty().then(|| columns.map(weight).collect())
+        let columns = own.plain.iter().map(|&column| column as usize).chain([self.matrix.columns]);
+        own.offset.is_empty().then(|| columns.map(weight).collect())
     }
 
     /// Calls `set(column, weight)` in the caller's terms, last for the intercept, which counts as
     /// the column after the others. `weights` is one output's, on the design.
     pub fn restore(&self, weights: &[f64], mut set: impl FnMut(usize, f64)) {
-        let Some(copy) = &self.copy else {
+        let Some(own) = &self.columns else {
             return weights.iter().enumerate().for_each(|(column, &weight)| set(column, weight));
         };
-        let (plain, rest) = weights.split_at(copy.plain.len());
+        let (plain, rest) = weights.split_at(own.plain.len());
         let (mut block, mut intercept) =
-            (rest[..copy.centre.len()].to_vec(), rest[copy.centre.len()]);
-        copy.reflection.iter().for_each(|(normal, _)| reflect(&mut block, normal));
-        let terms = block.iter().zip(&copy.centre).map(|(w, c)| w * c);
-        match copy.reflection.is_some() || copy.has_origin {
-            true => intercept = terms.skip(copy.offset.len()).sum(),
+            (rest[..own.centre.len()].to_vec(), rest[own.centre.len()]);
+        own.reflection.iter().for_each(|(normal, _)| reflect(&mut block, normal));
+        let terms = block.iter().zip(&own.centre).map(|(w, c)| w * c);
+        match own.reflection.is_some() || own.has_origin {
+            true => intercept = terms.skip(own.offset.len()).sum(),
             false => intercept -= terms.sum::<f64>(),
         }
-        let columns = copy.plain.iter().zip(plain).chain(copy.offset.iter().zip(&block));
+        let columns = own.plain.iter().zip(plain).chain(own.offset.iter().zip(&block));
         columns.for_each(|(&column, &weight)| set(column as usize, weight));
         set(self.matrix.columns, intercept);
     }
 }
 
-impl Rows {
-    fn push(&mut self, row: usize, width: usize, entries: &[(usize, f64)]) {
-        match self {
-            Self::Dense(values) => entries.iter().for_each(|&(j, x)| values[row * width + j] = x),
-            Self::Sparse(rows) => {
-                rows.reserve(entries.len());
-                rows.features.extend(entries.iter().map(|entry| entry.0 as u32));
-                rows.values.extend(entries.iter().map(|entry| entry.1));
-                rows.end_row();
-            }
-        }
+impl Columns {
+    fn width(&self) -> usize {
+        self.plain.len() + self.centre.len()
     }
-}
 
-impl Copy {
-    fn fill(&mut self, matrix: &Matrix, run: &Run) -> Result<()> {
-        let (mut buffer, mut block) = (RowBuffer::default(), self.centre.clone());
-        let (plain, width) = (self.plain.len(), self.plain.len() + self.centre.len());
-        let mut entries = Vec::new();
-        for i in 0..matrix.rows {
-            entries.clear();
-            block.fill(0.0);
-            (0..self.offset.len()).for_each(|k| block[k] = -self.centre[k]);
-            vectorized!(|_| matrix.row(i, &mut buffer).for_each_nonzero(|column, x| {
-                match self.offset.binary_search(&(column as u32)) {
-                    Ok(k) => block[k] += x,
-                    Err(before) if plain + self.offset.len() == matrix.columns => {
-                        entries.push((column - before, x))
-                    }
-                    Err(_) => entries
-                        .push((self.plain.partition_point(|&other| (other as usize) < column), x)),
+    fn convert(&self, matrix: &Matrix, sparse: bool, run: &Run) -> Result<OwnedRows> {
+        let (width, count) = (self.width(), matrix.rows + usize::from(self.has_origin));
+        let (mut compressed, mut dense) =
+            (SparseRows::default(), Aligned::zeroed(if sparse { 0 } else { count * width }));
+        let mut push = |row: usize, entries: &[(usize, f64)]| match sparse {
+            true => {
+                compressed.reserve(entries.len());
+                compressed.features.extend(entries.iter().map(|entry| entry.0 as u32));
+                compressed.values.extend(entries.iter().map(|entry| entry.1));
+                compressed.end_row();
+            }
+            false => entries.iter().for_each(|&(j, x)| dense[row * width + j] = x),
+        };
+        let (mut buffer, mut entries) = (RowBuffer::default(), Vec::new());
+        for rows in spans(matrix.rows, 256) {
+            in_blocks(matrix, rows.clone(), |block, own, places| {
+                for (i, place) in own.zip(places) {
+                    self.convert_row(block.row(i, &mut buffer), matrix.columns, &mut entries);
+                    push(rows.start + place, &entries);
                 }
-            }));
-            if let Some((normal, landing)) = &self.reflection {
-                reflect(&mut block, normal);
-                block[0] += landing;
-            }
-            entries.extend((plain..).zip(block.iter().copied()));
-            self.rows.push(i, width, &entries);
-            if i % 256 == 0 {
-                run.check()?;
-            }
+            });
+            run.check()?;
         }
         if self.has_origin {
-            let entries = Vec::from_iter((plain..).zip(self.centre.iter().map(|c| -c)));
-            self.rows.push(matrix.rows, width, &entries);
+            let origin = (self.plain.len()..).zip(self.centre.iter().map(|c| -c));
+            push(matrix.rows, &Vec::from_iter(origin));
         }
-        Ok(())
+        Ok(if sparse { OwnedRows::Sparse(compressed) } else { OwnedRows::Double(dense) })
+    }
+
+    /// Replaces `entries` with those of a `row` that has so many `columns`.
+    fn convert_row(&self, row: Row, columns: usize, entries: &mut Vec<(usize, f64)>) {
+        let mut block = vec![0.0; self.centre.len()];
+        (0..self.offset.len()).for_each(|k| block[k] = -self.centre[k]);
+        entries.clear();
+        vectorized!(|_| row.for_each_nonzero(|column, x| {
+            match self.offset.binary_search(&(column as u32)) {
+                Ok(k) => block[k] += x,
+                Err(before) if self.plain.len() + self.offset.len() == columns => {
+                    entries.push((column - before, x))
+                }
+                Err(_) => entries
+                    .push((self.plain.partition_point(|&other| (other as usize) < column), x)),
+            }
+        }));
+        if let Some((normal, landing)) = &self.reflection {
+            reflect(&mut block, normal);
+            block[0] += landing;
+        }
+        entries.extend((self.plain.len()..).zip(block));
     }
 }
 

@@ -11,6 +11,7 @@ use super::design::{self, Design};
 use super::loss::Loss;
 use super::{Data, Intercept, Iterate, Limits, Report, Task, coordinate, l1, newton};
 use crate::Result;
+use crate::data::copies::OwnedRows;
 use crate::plan::Forced;
 use crate::plan::linear::{Plan, Shape, Solver};
 use crate::runtime::{Phase, Run, Stop, lock, map, threads};
@@ -53,6 +54,12 @@ pub fn fit(
         };
         let job = |problem| Job::new(problem, &data, outputs_of(problem), aim, forced, run);
         let jobs = Vec::from_iter(problems.iter().map(job));
+        let first = &jobs[0].design.matrix;
+        let single = match jobs.iter().any(|job| job.plan.reads_single_rows) {
+            true => run.time(Phase::Preparation, || OwnedRows::single(first, run)),
+            false => Ok(None),
+        };
+        let single = run.in_time(single)?.flatten();
         let tasks = jobs.iter().enumerate().flat_map(|(index, Job { plan, .. })| {
             spans(plan.outputs, plan.outputs_together).map(move |outputs| (index, outputs))
         });
@@ -64,7 +71,7 @@ pub fn fit(
                 if run.is_overdue()? {
                     vec![Report::UNSOLVED]
                 } else {
-                    jobs[index].solve(outputs)?
+                    jobs[index].solve(outputs, single.as_ref())?
                 },
             )))
         })
@@ -127,10 +134,11 @@ impl<'a, 'p> Job<'a, 'p> {
         Loss::new(self.problem.task, self.problem.rows, self.problem.costs, outputs)
     }
 
-    fn solve(&self, outputs: Range<usize>) -> Result<Vec<Report>> {
+    /// `single` is a copy of the rows in single precision.
+    fn solve(&self, outputs: Range<usize>, single: Option<&OwnedRows>) -> Result<Vec<Report>> {
         let Self { design, plan, coupled, limits, run, .. } = self;
         let _headroom = Headroom::claim(outputs.len() * (72 * design.len() + 24 * design.width()));
-        let points = self.begin(outputs.clone())?;
+        let points = self.begin(outputs.clone(), single)?;
         map(f64::INFINITY, outputs.step_by(*coupled).zip(points), |(first, mut point)| {
             if plan.solver != Solver::ProximalNewton && point.report.stop == Stop::Stalled {
                 if plan.solver == Solver::CoordinateDescent {
@@ -146,13 +154,16 @@ impl<'a, 'p> Job<'a, 'p> {
 
     /// A point for each problem among `outputs`. With the L2 penalty, one that is `Stalled` is left
     /// to Newton's method.
-    fn begin(&self, outputs: Range<usize>) -> Result<Vec<Iterate>> {
+    fn begin(&self, outputs: Range<usize>, single: Option<&OwnedRows>) -> Result<Vec<Iterate>> {
         let Self { design, plan, limits, run, .. } = self;
         let start =
             |first| self.start(first).unwrap_or_else(|| Iterate::origin(design, self.coupled));
         let mut points = Vec::from_iter(outputs.clone().step_by(self.coupled).map(start));
         match plan.solver {
             Solver::CoordinateDescent | Solver::DescentThenNewton => {
+                let single = single.filter(|_| plan.reads_single_rows);
+                let matrix = single.map_or(design.matrix, |own| own.as_matrix(design.width()));
+                let design = &Design::new(matrix, design.rows, design.intercept);
                 let solve =
                     || coordinate::solve(design, &self.loss(outputs), &points, plan, *limits, run);
                 return run.time(Phase::CoordinateDescent, solve);

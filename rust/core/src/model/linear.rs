@@ -4,6 +4,7 @@ use oxsvm_plugin::Matrix;
 
 use super::Output;
 use crate::Result;
+use crate::data::copies::in_blocks;
 use crate::data::{PackedWeights, Weights};
 use crate::runtime::{Run, for_each, task_rows};
 
@@ -23,12 +24,19 @@ pub fn predict_linear(
     run.execute(cycles, || {
         let height = task_rows(matrix.rows, 24, ((1 << 16) / outputs).clamp(1, 4096));
         for_each(cycles, out.chunks_mut(height * width).enumerate(), |(task, out)| {
+            let rows = task * height..task * height + out.len() / width;
+            let write = |scores: &mut [f64]| {
+                in_blocks(matrix, rows, |block, own, places| {
+                    let scores = &mut scores[places.start * outputs..places.end * outputs];
+                    packed.write(block, |i| own.start + i, scores);
+                })
+            };
             if let Output::Pairs = output {
-                packed.write(matrix, |i| task * height + i, out);
+                write(out);
                 Output::check(out)?;
             } else {
                 let mut scores = oxsvm_simd::headroom::zeros(out.len() / width * outputs);
-                packed.write(matrix, |i| task * height + i, &mut scores);
+                write(&mut scores);
                 let mut rows = scores.chunks_mut(outputs).zip(out.chunks_mut(width));
                 rows.try_for_each(|(scores, out)| output.decide(scores, classes, out))?;
             }

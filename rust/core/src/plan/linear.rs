@@ -23,6 +23,8 @@ const SEPARABLE_ROWS: usize = 30;
 const HARD: f64 = 1e6;
 /// Dense storage with a smaller share of nonzeros is worth compressing.
 const SPARSE: f64 = 0.15;
+/// Sparse storage with a larger share is worth expanding, which takes at most twice its memory.
+const DENSE: f64 = 1.0 / 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Solver {
@@ -80,6 +82,8 @@ pub struct Plan {
     pub direction: Direction,
     /// Of coordinate descent's weights.
     pub precision: Precision,
+    /// Whether that reads dense rows in single precision, for enough epochs to repay a copy.
+    pub reads_single_rows: bool,
     pub threads: usize,
     /// In all, and in one task.
     pub outputs: usize,
@@ -150,9 +154,9 @@ impl Rows {
     }
 }
 
-/// Whether dense rows with this share of nonzeros are copied to sparse ones.
-pub fn compresses(share: f64, columns: usize) -> bool {
-    share < SPARSE && columns >= 32
+/// Whether rows with this share of nonzeros are kept as sparse ones. In between, a copy does not pay.
+pub fn stores_sparse(share: f64, columns: usize, is_sparse: bool) -> bool {
+    if is_sparse { share < DENSE } else { share < SPARSE && columns >= 32 }
 }
 
 impl Shape {
@@ -206,10 +210,14 @@ impl Plan {
         let in_lanes = solver.descends() && shape.coupled == 1;
         let in_vectors = shape.outputs > 1 || shape.rows.is_wide_and_dense();
         let lowest = if in_vectors { Precision::for_tol(tol) } else { Precision::Double };
+        let precision = forced.pick([Precision::Double]).unwrap_or(lowest);
         Self {
             solver,
             direction,
-            precision: forced.pick([Precision::Double]).unwrap_or(lowest),
+            precision,
+            reads_single_rows: solver == Solver::CoordinateDescent
+                && precision == Precision::Single
+                && shape.rows.is_wide_and_dense(),
             threads,
             outputs: shape.outputs,
             outputs_together: if in_lanes { shape.outputs.div_ceil(groups) } else { shape.coupled },
