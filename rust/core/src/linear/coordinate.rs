@@ -155,7 +155,8 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
         let (mut order, mut epochs) = (Vec::from_iter(0..self.design.len() as u32), 0);
         // Each problem's absolute gap at an earlier look, and the epochs of work since.
         let mut history = vec![(f64::INFINITY, 0.0); reports.len()];
-        let mut active = vec![1.0; reports.len()];
+        // Its share of rows that are not shrunk, and its epochs of work in all.
+        let (mut active, mut spent) = (vec![1.0; reports.len()], vec![0.0; reports.len()]);
         // The epochs that should end the solve, at the last batch's rate.
         let (mut enough, mut last_gap) = (usize::MAX, 1.0f64);
         while running.contains(&true) {
@@ -174,14 +175,15 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
                 let report = &mut reports[problem];
                 (report.gap, report.iterations) = (gap, report.iterations + u64::from(batch > 0));
                 let (earlier, work) = &mut history[problem];
-                *work += 0.5 + batch as f64 * std::mem::replace(&mut active[problem], share);
+                let latest = 0.5 + batch as f64 * std::mem::replace(&mut active[problem], share);
+                (*work, spent[problem]) = (*work + latest, spent[problem] + latest);
                 // The relative gap stays near 1 for as long as the loss dwarfs the least objective.
                 let absolute = gap * objective;
                 let needed = *work * (gap / limits.tol).ln() / (*earlier / absolute).ln().max(0.0);
                 let judged = *work >= (JUDGED * newton_epochs).max(FEWEST_JUDGED);
                 let hopeless = !gap.is_finite()
                     || plan.solver == Solver::DescentThenNewton
-                    || (judged && needed > newton_epochs)
+                    || (judged && spent[problem] + needed > plan.most_epochs())
                     || report.iterations > 40;
                 if judged || earlier.is_infinite() {
                     (*earlier, *work) = (absolute, 0.0);

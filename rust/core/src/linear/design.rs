@@ -161,7 +161,7 @@ impl<'a> Design<'a> {
 /// How many of `count` rows go in each part of a sum that takes `cycles`, when each part needs
 /// `size` numbers of its own.
 pub fn part_rows(count: usize, cycles: f64, size: usize) -> usize {
-    let worthwhile = (cycles / (1e5 + 60.0 * size as f64)) as usize;
+    let worthwhile = (cycles / (1e5 + 20.0 * size as f64)) as usize;
     let affordable = (1 << 23) / size.max(1);
     count.div_ceil(worthwhile.min(affordable).clamp(1, MOST_PARTS).next_power_of_two()).max(1)
 }

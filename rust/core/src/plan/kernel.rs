@@ -24,6 +24,8 @@ const MANY_SOLVES: usize = 15;
 const LARGE_MATRIX_BYTES: f64 = 200e6;
 const CLEAR_SHARE: f64 = 0.7;
 const ENTRY_CYCLES: f64 = 4.0;
+/// The same for a matrix of up to [`MEDIUM`] samples, much of which stays in the last-level cache.
+const NEAR_ENTRY_CYCLES: f64 = 2.0;
 /// What verifying a solve typically costs, in rows of a double-precision Gram matrix.
 const VERIFIED_ROWS: usize = 100;
 /// With more solves than this, sparse rows are read so often that even the linear kernel is stored.
@@ -237,7 +239,11 @@ impl Shape {
             {
                 cost > EXPENSIVE_FOR_MANY
             }
-            () if cost <= EXPENSIVE => false,
+            () if cost <= EXPENSIVE => {
+                let entry = if self.samples <= MEDIUM { NEAR_ENTRY_CYCLES } else { ENTRY_CYCLES };
+                let most = self.values * cost / (entries * entry);
+                growth > 1.0 && most > ROWS_PER_SUPPORT && wanted? * most > 1.0
+            }
             // By symmetry, the matrix takes half of its values.
             () if by_rows => wanted? * self.values > 0.5 * entries,
             () => true,

@@ -10,6 +10,11 @@ const TINY_TOL: f64 = 1e-10;
 const MOST_LANES: usize = 16;
 /// Newton's method gains from a few epochs beforehand if it costs more of them than this.
 const DEAR_NEWTON: f64 = 15.0;
+/// If it costs more than this, coordinate descent is tried whatever is expected of it. Its rate shows
+/// in a tenth of the time, and on separable rows it is often many times faster.
+const VERY_DEAR_NEWTON: f64 = 100.0;
+/// What Newton's method costs after coordinate descent, as a share of its cost from zero.
+const WARM_SHARE: f64 = 0.5;
 /// With the L1 penalty and fewer rows than this for each column, a C that is many times the least
 /// useful one starts at a few times that, or at a least share of itself.
 const SCARCE_ROWS: usize = 8;
@@ -175,7 +180,7 @@ impl Shape {
     fn epoch_cycles(&self) -> f64 {
         let (passes, overhead) = match (self.outputs, self.rows.is_wide_and_dense()) {
             (1, true) => (2.0, 80.0),
-            (_, true) => (1.0, 80.0),
+            (_, true) => (1.5, 80.0),
             (2.., false) if self.rows.sparse => (1.0, 40.0),
             _ => (3.0, 40.0),
         };
@@ -194,7 +199,8 @@ impl Plan {
     pub fn new(shape: &Shape, tol: f64, threads: usize, forced: &Forced) -> Self {
         let direction = shape.rows.direction(shape.coupled, forced);
         let newton_epochs = shape.newton_cycles(direction) / shape.epoch_cycles();
-        let descends = direction != Direction::Cholesky || newton_epochs > shape.expected_epochs();
+        let descends = direction != Direction::Cholesky
+            || newton_epochs > shape.expected_epochs().min(VERY_DEAR_NEWTON);
         let epochs_are_cheap = newton_epochs > DEAR_NEWTON || shape.outputs >= MOST_LANES / 2;
         let choices = [Solver::CoordinateDescent, Solver::Newton, Solver::DescentThenNewton];
         let solver = match forced.pick(choices) {
@@ -228,6 +234,12 @@ impl Plan {
             },
             ridge: if shape.squared { 0.5 / shape.cost } else { 0.0 },
         }
+    }
+
+    /// The epochs that coordinate descent may expect to take before it hands over. Those already
+    /// spent count, since its rate keeps falling.
+    pub fn most_epochs(&self) -> f64 {
+        WARM_SHARE * self.newton_epochs
     }
 }
 
