@@ -120,8 +120,21 @@ def test_each_route_runs_and_settles_most_rows(caplog):
         caplog.clear()
         with caplog.at_level(logging.DEBUG, "oxsvm"):
             call(rows)
-        left = re.search(rf"prediction: {route}, then Double for (\d+) of", caplog.text)
+        left = re.search(rf"prediction: {route} leaves (\d+) of", caplog.text)
         assert int(left[1]) < 0.1 * len(rows)
+
+
+@pytest.mark.parametrize(("C", "routes"), [(40, ["Rounded", "Single"]), (1000, ["Single"])])
+def test_single_precision_settles_what_integers_leave_in_doubt(caplog, C, routes):
+    X, y = awkward("plain", 128)
+    X, y = X.astype(float), np.sin(9 * y) > 0
+    model = SVC(C=C, gamma=0.02 / 128).fit(X, y)
+    with caplog.at_level(logging.DEBUG, "oxsvm"):
+        labels = model.predict(X)
+    found = re.findall(r"prediction: (\w+) leaves (\d+) of", caplog.text)
+    assert [route for route, _ in found] == routes
+    assert int(found[-1][1]) < 0.5 * len(X)
+    np.testing.assert_array_equal(labels, model.decision_function(X) >= 0)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.uint8])

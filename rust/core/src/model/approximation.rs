@@ -31,6 +31,8 @@ pub struct Approximation {
     formula: Formula,
     /// The least factor that a row is given.
     pub typical: f64,
+    /// Whether its values are coarser than single precision.
+    pub is_rounded: bool,
 }
 
 /// What a sample's [`Formula::error_bound`] multiplies the error by, as a row and as a support vector.
@@ -61,8 +63,16 @@ impl Approximation {
             |pair| model.terms(pair).map(|(s, c)| (c * by_vector[s]).powi(2)).sum::<f64>().sqrt();
         let walks = Vec::from_iter(model.problems().map(walk));
         let typical = median(&mut by_row);
-        let mut found =
-            Self { scorer, bounds: walks, largest: 0.0, largest_share: 0.0, formula, typical };
+        let is_rounded = precision == Precision::Rounded && roundoff > f32::EPSILON.into();
+        let mut found = Self {
+            scorer,
+            bounds: walks,
+            largest: 0.0,
+            largest_share: 0.0,
+            formula,
+            typical,
+            is_rounded,
+        };
         let (worst, scores) = found.probe(gram, model.support, exact, run)?;
         let unit = (PROBE_SAFETY * worst).max(ESTIMATE_SAFETY * roundoff);
         found.bounds.iter_mut().for_each(|bound| *bound *= unit);
@@ -75,6 +85,11 @@ impl Approximation {
             }
         }
         Ok(worst.is_finite().then_some(found))
+    }
+
+    /// The score below which a typical row's label is in doubt.
+    pub fn doubt(&self) -> f64 {
+        LABEL_SAFETY * self.largest * self.typical
     }
 
     /// The largest error at some support vectors, in units of their bounds. Also gives the scores of a

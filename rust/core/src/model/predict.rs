@@ -64,9 +64,28 @@ impl Predictor {
         run: &Run,
     ) -> Result<()> {
         let build = || Approximation::new(gram, model, &self.exact, precision, run);
-        let _ = self.approximations[precision as usize]
-            .set(run.execute(100.0 * self.exact.cost, build)?);
+        let approximation = run.execute(100.0 * self.exact.cost, build)?;
+        if let Some(own) = &approximation
+            && own.is_rounded
+            && predict::rescreens(own.doubt())
+            && !self.is_ready(Precision::Single)
+        {
+            self.prepare(gram, model, Precision::Single, run)?;
+        }
+        let _ = self.approximations[precision as usize].set(approximation);
         Ok(())
+    }
+
+    /// The approximations that screen the rows in turn, when `first` is planned.
+    fn screens(&self, first: Precision) -> Vec<(Precision, &Approximation)> {
+        let ready =
+            |own: Precision| Some((own, self.approximations.get(own as usize)?.get()?.as_ref()?));
+        match (ready(first), ready(Precision::Single)) {
+            (Some(coarse @ (_, own)), Some(fine)) if own.is_rounded => {
+                if predict::screens(own.doubt()) { vec![coarse, fine] } else { vec![fine] }
+            }
+            (only, _) => Vec::from_iter(only),
+        }
     }
 
     /// Writes `output` for each sample of `queries` to `out`, whose length gives their number.
@@ -81,18 +100,17 @@ impl Predictor {
     ) -> Result<()> {
         let width = output.width(self.exact.classes, self.exact.intercepts.len());
         let mut slots = Vec::from_iter((0..).zip(out.chunks_mut(width)));
-        let approximation =
-            self.approximations.get(precision as usize).and_then(|a| a.get()?.as_ref());
+        let screens = self.screens(precision);
         let direct = self.weights.as_ref().zip(queries.linear());
         let extra = direct.map_or(0.0, |(weights, rows)| weights.cost(rows.matrix.stored() as f64));
-        let cost = approximation.map_or(self.exact.cost, |own| own.scorer.cost);
+        let cost = screens.first().map_or(self.exact.cost, |own| own.1.scorer.cost);
         let (rows, cycles) = (slots.len(), extra + slots.len() as f64 * cost);
         run.execute(if queries.calls_back() { 0.0 } else { cycles }, || {
-            if let Some(approximation) = approximation {
+            for (precision, approximation) in screens {
                 slots = screen(approximation, queries, output, accuracy, slots, run)?;
                 let left = slots.len();
                 run.note(|| {
-                    format!("prediction: {precision:?}, then Double for {left} of {rows} rows")
+                    format!("prediction: {precision:?} leaves {left} of {rows} rows in doubt")
                 });
             }
             let (cycles, height) =

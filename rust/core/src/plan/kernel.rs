@@ -19,6 +19,10 @@ const EXPENSIVE: f64 = 8.0;
 /// The same, when each value is wanted by many solves.
 const EXPENSIVE_FOR_MANY: f64 = 1.5;
 const MANY_SOLVES: usize = 15;
+/// The same, if over this share of the pilot solve's samples are support vectors. They are then too
+/// many for one working set, and each is visited many times.
+const MODERATE: f64 = 3.7;
+const REVISITED: f64 = 0.8;
 /// A larger Gram matrix is not worth its memory unless a pilot solve shows a clear gain: it must
 /// save this share of the matrix's values, and this many cycles to get and write each entry.
 const LARGE_MATRIX_BYTES: f64 = 200e6;
@@ -211,6 +215,19 @@ impl Shape {
         VISITS * visit * (self.solves_per_sample as f64) < share * samples * self.cost
     }
 
+    /// Whether one solve gains by keeping its rows. `None` if that takes a pilot solve to tell.
+    fn keeps_rows(&self, budget: f64) -> Option<bool> {
+        let cost = self.value_cost();
+        let fits = self.matrix_bytes(self.precision) < budget;
+        Some(match () {
+            () if cost > EXPENSIVE => true,
+            () if cost <= MODERATE || !fits => false,
+            // Recomputing shares well among threads, which does not help problems that have one each.
+            () if self.largest_problem <= MEDIUM => self.problems > 1,
+            () => self.support_share? > REVISITED,
+        })
+    }
+
     /// Whether a Gram matrix fits and pays. `None` if that takes a pilot solve to tell.
     fn matrix_pays(&self, budget: f64) -> Option<bool> {
         let (bytes, cost) = (self.matrix_bytes(self.matrix_precision(budget)), self.value_cost());
@@ -258,7 +275,8 @@ impl Shape {
     }
 
     pub fn wants_pilot(&self, budget: f64) -> bool {
-        !self.expansion_pays(budget) && self.matrix_pays(budget).is_none()
+        let is_open = self.matrix_pays(budget).is_none() || self.keeps_rows(budget).is_none();
+        !self.expansion_pays(budget) && is_open
     }
 }
 
@@ -268,7 +286,8 @@ impl Plan {
         let (largest, cost) = (shape.largest_problem, shape.value_cost());
         let narrow =
             shape.tile.is_dense() && cost > 0.0 && 64.0 * cost * (largest as f64) < NEAR_BYTES;
-        let caches = cost > EXPENSIVE && largest > SMALL && shape.linear.is_none();
+        let keeps_rows = shape.keeps_rows(budget) == Some(true);
+        let caches = keeps_rows && largest > SMALL && shape.linear.is_none();
         let matrix = Store::Matrix(shape.matrix_precision(budget));
         let usual = match () {
             () if shape.tile == Tile::Precomputed => Store::Precomputed,
@@ -312,7 +331,7 @@ impl Plan {
             Store::Expanded => 2.0 * subproblem,
             _ => 0.0,
         };
-        let streams_rows = store == matrix && !on_demand && cost > EXPENSIVE;
+        let streams_rows = store == matrix && !on_demand && keeps_rows;
         let plan = Self {
             precision: shape.precision,
             tile: shape.tile,

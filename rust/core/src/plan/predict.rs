@@ -1,5 +1,7 @@
 //! The precision of a prediction.
 
+use std::ops::Range;
+
 use super::{Forced, Precision};
 
 /// How far a score of single-precision input may be from the double-precision one.
@@ -9,6 +11,10 @@ pub const SINGLE_ERROR: f64 = 1e-4;
 const FEWEST_ROWS: usize = 64;
 /// A row that costs fewer cycles than this gains less than bounding its error takes.
 const CHEAPEST_ROW: f64 = 400.0;
+
+/// Scores are about 1 in size. If those of 16-bit integers are in doubt below the start of this range,
+/// few rows are left for double precision. Beyond its end, most would be left.
+const RESCREENED: Range<f64> = 0.1..1.0;
 
 /// What the caller needs of the scores.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,4 +45,14 @@ pub fn precision(
         Accuracy::Absolute | Accuracy::Relative => Precision::Single,
     };
     forced.pick([Precision::Rounded, Precision::Single, Precision::Double]).unwrap_or(usual)
+}
+
+/// Whether the rows that integers leave in `doubt` are tried in single precision before double.
+pub fn rescreens(doubt: f64) -> bool {
+    doubt > RESCREENED.start
+}
+
+/// Whether the integers are then worth trying at all.
+pub fn screens(doubt: f64) -> bool {
+    doubt < RESCREENED.end
 }

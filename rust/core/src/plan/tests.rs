@@ -41,6 +41,20 @@ fn the_pilot_solve_decides_between_a_matrix_and_a_cache() {
 }
 
 #[test]
+fn values_of_moderate_cost_are_kept_only_for_many_support_vectors() {
+    let store = |samples, share| {
+        let shape = Shape { support_share: Some(share), ..shape(samples, 6.0) };
+        Plan::new(&shape, 1e9, 4, &Forced::default()).store
+    };
+    assert_eq!(
+        [store(3000, 0.9), store(12_000, 0.9)],
+        [Store::Matrix(Precision::Single), Store::RowCache]
+    );
+    assert_eq!([store(3000, 0.3), store(12_000, 0.3), store(30_000, 0.9)], [Store::Recomputed; 3]);
+    assert!(shape(3000, 6.0).wants_pilot(BUDGET) && !shape(3000, 1.5).wants_pilot(BUDGET));
+}
+
+#[test]
 fn a_matrix_that_does_not_fit_needs_no_pilot_solve() {
     assert!(!shape(20_000, 50.0).wants_pilot(BUDGET));
     assert_eq!(plan(&shape(20_000, 50.0)).store, Store::RowCache);
@@ -156,6 +170,7 @@ fn a_dear_newton_solve_starts_with_epochs_unless_it_is_warm() {
     };
     assert_eq!(solver(784, 1, false), linear::Solver::DescentThenNewton);
     assert_eq!(solver(16, 26, false), linear::Solver::DescentThenNewton);
+    assert_eq!(solver(2000, 1, false), linear::Solver::CoordinateDescent);
     assert_eq!(solver(784, 1, true), linear::Solver::Newton);
     assert_eq!(solver(16, 1, false), linear::Solver::Newton);
 }
