@@ -124,16 +124,17 @@ def test_each_route_runs_and_settles_most_rows(caplog):
         assert int(left[1]) < 0.1 * len(rows)
 
 
-@pytest.mark.parametrize(("C", "routes"), [(40, ["Rounded", "Single"]), (1000, ["Single"])])
-def test_single_precision_settles_what_integers_leave_in_doubt(caplog, C, routes):
+@pytest.mark.parametrize(("offset", "routes"), [(1, ["Rounded", "Single"]), (3, ["Single"])])
+def test_single_precision_settles_what_integers_leave_in_doubt(caplog, offset, routes):
     X, y = awkward("plain", 128)
-    X, y = X.astype(float), np.sin(9 * y) > 0
-    model = SVC(C=C, gamma=0.02 / 128).fit(X, y)
+    X, y = X.astype(float) + offset, np.sin(9 * y) > 0
+    model = SVC(C=100, kernel="poly", gamma=1 / 128).fit(X, y)
+    X = np.vstack([X, on_the_boundary(model, X)])
     with caplog.at_level(logging.DEBUG, "oxsvm"):
         labels = model.predict(X)
     found = re.findall(r"prediction: (\w+) leaves (\d+) of", caplog.text)
     assert [route for route, _ in found] == routes
-    assert int(found[-1][1]) < 0.5 * len(X)
+    assert 0 < int(found[-1][1]) <= len(X) - len(y)
     np.testing.assert_array_equal(labels, model.decision_function(X) >= 0)
 
 

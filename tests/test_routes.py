@@ -166,3 +166,22 @@ def test_a_search_logs_each_gamma_and_the_refit(fit):
     X, y = problem()
     with pytest.warns(UserWarning, match="edge of the grid"):
         assert fit(SVCCV(Cs=2, gammas=3), X, y > 0).count("plan: ") == 4
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+@pytest.mark.parametrize("intercept", [1, np.inf])
+@pytest.mark.parametrize(
+    ("density", "loss", "most"),
+    [(1, "hinge", 26), (1, "squared_hinge", 19), (0.1, "hinge", 19), (0.1, "squared_hinge", 14)],
+)
+def test_extrapolation_speeds_descent(fit, outputs, intercept, density, loss, most):
+    """Without it, these barely separable rows take at least three more iterations."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 300)) * (rng.random((500, 300)) < density)
+    Y = (rng.random((500, outputs)) < 0.5).squeeze()
+    model = LinearSVC(loss=loss, intercept_scaling=intercept)
+    exact = clone(model).set_params(tol=1e-9)
+    fit(exact, X, Y, "Newton")
+    assert "hand-over" not in fit(model, X, Y, "CoordinateDescent")
+    assert model.n_iter_ <= most
+    assert np.linalg.norm(model.coef_ - exact.coef_) < 0.01 * np.linalg.norm(exact.coef_)

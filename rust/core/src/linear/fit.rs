@@ -137,7 +137,7 @@ impl<'a, 'p> Job<'a, 'p> {
     /// `single` is a copy of the rows in single precision.
     fn solve(&self, outputs: Range<usize>, single: Option<&OwnedRows>) -> Result<Vec<Report>> {
         let Self { design, plan, coupled, limits, run, .. } = self;
-        let _headroom = Headroom::claim(outputs.len() * (72 * design.len() + 24 * design.width()));
+        let _headroom = Headroom::claim(outputs.len() * (88 * design.len() + 32 * design.width()));
         let points = self.begin(outputs.clone(), single)?;
         map(f64::INFINITY, outputs.step_by(*coupled).zip(points), |(first, mut point)| {
             if plan.solver != Solver::ProximalNewton && point.report.stop == Stop::Stalled {

@@ -10,10 +10,8 @@ mod design;
 mod fit;
 mod hessian;
 mod l1;
-mod lanes;
 mod loss;
 mod newton;
-mod weights;
 
 pub(crate) use data::Data;
 use design::Design;

@@ -67,7 +67,7 @@ impl Predictor {
         let approximation = run.execute(100.0 * self.exact.cost, build)?;
         if let Some(own) = &approximation
             && own.is_rounded
-            && predict::rescreens(own.doubt())
+            && predict::prepares_single(own.doubt())
             && !self.is_ready(Precision::Single)
         {
             self.prepare(gram, model, Precision::Single, run)?;
@@ -78,14 +78,14 @@ impl Predictor {
 
     /// The approximations that screen the rows in turn, when `first` is planned.
     fn screens(&self, first: Precision) -> Vec<(Precision, &Approximation)> {
-        let ready =
-            |own: Precision| Some((own, self.approximations.get(own as usize)?.get()?.as_ref()?));
-        match (ready(first), ready(Precision::Single)) {
-            (Some(coarse @ (_, own)), Some(fine)) if own.is_rounded => {
-                if predict::screens(own.doubt()) { vec![coarse, fine] } else { vec![fine] }
+        let ready = |own: Precision| self.approximations.get(own as usize)?.get()?.as_ref();
+        let order = match (ready(first), ready(Precision::Single)) {
+            (Some(own), Some(single)) if own.is_rounded => {
+                predict::screens(own.doubt(), single.doubt())
             }
-            (only, _) => Vec::from_iter(only),
-        }
+            _ => &[first],
+        };
+        order.iter().filter_map(|&own| Some((own, ready(own)?))).collect()
     }
 
     /// Writes `output` for each sample of `queries` to `out`, whose length gives their number.

@@ -11,10 +11,8 @@ const MOST_LANES: usize = 16;
 /// Newton's method gains from a few epochs beforehand if it costs more of them than this.
 const DEAR_NEWTON: f64 = 15.0;
 /// If it costs more than this, coordinate descent is tried whatever is expected of it. Its rate shows
-/// in a tenth of the time, and on separable rows it is often many times faster.
-const VERY_DEAR_NEWTON: f64 = 100.0;
-/// What Newton's method costs after coordinate descent, as a share of its cost from zero.
-const WARM_SHARE: f64 = 0.5;
+/// in a fraction of the time, and on separable rows it is often many times faster.
+const VERY_DEAR_NEWTON: f64 = 80.0;
 /// With the L1 penalty and fewer rows than this for each column, a C that is many times the least
 /// useful one starts at a few times that, or at a least share of itself.
 const SCARCE_ROWS: usize = 8;
@@ -234,12 +232,6 @@ impl Plan {
             },
             ridge: if shape.squared { 0.5 / shape.cost } else { 0.0 },
         }
-    }
-
-    /// The epochs that coordinate descent may expect to take before it hands over. Those already
-    /// spent count, since its rate keeps falling.
-    pub fn most_epochs(&self) -> f64 {
-        WARM_SHARE * self.newton_epochs
     }
 }
 

@@ -15,6 +15,9 @@ const CHEAPEST_ROW: f64 = 400.0;
 /// Scores are about 1 in size. If those of 16-bit integers are in doubt below the start of this range,
 /// few rows are left for double precision. Beyond its end, most would be left.
 const RESCREENED: Range<f64> = 0.1..1.0;
+/// Single precision is worth a turn if it leaves this many times less doubt. With a small gamma, the
+/// rounding of the kernel's value is most of the error in both.
+const CLEARER: f64 = 3.0;
 
 /// What the caller needs of the scores.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,12 +50,16 @@ pub fn precision(
     forced.pick([Precision::Rounded, Precision::Single, Precision::Double]).unwrap_or(usual)
 }
 
-/// Whether the rows that integers leave in `doubt` are tried in single precision before double.
-pub fn rescreens(doubt: f64) -> bool {
+/// Whether integers leave enough `doubt` to prepare single precision too.
+pub fn prepares_single(doubt: f64) -> bool {
     doubt > RESCREENED.start
 }
 
-/// Whether the integers are then worth trying at all.
-pub fn screens(doubt: f64) -> bool {
-    doubt < RESCREENED.end
+/// The precisions that screen labels in turn, given the doubt that integers and single precision leave.
+pub fn screens(rounded: f64, single: f64) -> &'static [Precision] {
+    match rounded {
+        _ if rounded < CLEARER * single => &[Precision::Rounded],
+        _ if rounded < RESCREENED.end => &[Precision::Rounded, Precision::Single],
+        _ => &[Precision::Single],
+    }
 }

@@ -4,14 +4,19 @@
 //! The intercept is tied to its value after the last epoch by an extra penalty. That lets it be
 //! free, and keeps it from damping every step.
 
+mod extrapolation;
+mod lanes;
+mod weights;
+
+use extrapolation::Extrapolation;
+use lanes::Lanes;
 use oxsvm_plugin::RowBuffer;
 use oxsvm_simd::prelude::*;
 use oxsvm_simd::{add_scaled, prefetch, vectorized};
+use weights::{ByOutput, Weights};
 
 use super::design::Design;
-use super::lanes::Lanes;
 use super::loss::{Interval, Loss, Measure, Shape};
-use super::weights::{ByOutput, Weights};
 use super::{Iterate, Limits, Report};
 use crate::Result;
 use crate::plan::Precision;
@@ -24,6 +29,8 @@ const FAR_ENTRIES: usize = 1 << 17;
 const SHRINKING_MARGIN: f64 = 0.05;
 /// Each step goes this many times as far as is best for its own row. Any factor below 2 converges.
 const RELAXATION: f64 = 1.3;
+/// An easy problem ends within this many epochs. After them, every other one is extrapolated.
+const PLAIN_EPOCHS: usize = 10;
 /// A look at the gap reads every row, so the epochs between two cover twice as many, up to this.
 const MOST_SHORT_EPOCHS: usize = 30;
 /// The intercept adds at most this share to the curvature of a typical step.
@@ -71,6 +78,7 @@ struct CoordinateDescent<'a, W> {
     squares: Vec<f64>,
     /// How far the intercept moves with Σ cα, within an epoch.
     leverage: f64,
+    extrapolation: Option<Extrapolation<W>>,
 }
 
 impl<'a, W: Weights> CoordinateDescent<'a, W> {
@@ -94,6 +102,7 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
             squares,
             leverage: design.bias()
                 * (LEVERAGE * (typical + ridge)).min(design.intercept_penalty().powi(-2)),
+            extrapolation: None,
             design,
             loss,
         }
@@ -163,9 +172,14 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
             let fewest = (2 * self.design.len() / order.len().max(1)).min(MOST_SHORT_EPOCHS);
             let batch =
                 if limits.max_iter == 0 { 0 } else { fewest.max(3 + epochs / 8).min(enough) };
-            for _ in (0..batch).take_while(|_| !run.out_of_time()) {
+            for epoch in (epochs..epochs + batch).take_while(|_| !run.out_of_time()) {
                 random.shuffle(&mut order);
-                self.epoch(&order, run)?;
+                let rows = self.unshrunk(&order);
+                self.epoch(&rows, run)?;
+                // A look at the gap is better taken when an epoch has settled the extrapolation.
+                if epoch >= PLAIN_EPOCHS && epoch.is_multiple_of(2) && epoch + 1 < epochs + batch {
+                    self.extrapolate(&rows, run)?;
+                }
                 self.release_intercepts(|output| running[output / size]);
             }
             epochs += batch;
@@ -181,9 +195,10 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
                 let absolute = gap * objective;
                 let needed = *work * (gap / limits.tol).ln() / (*earlier / absolute).ln().max(0.0);
                 let judged = *work >= (JUDGED * newton_epochs).max(FEWEST_JUDGED);
+                // The rate keeps falling, so the epochs that are spent count against it too.
                 let hopeless = !gap.is_finite()
                     || plan.solver == Solver::DescentThenNewton
-                    || (judged && spent[problem] + needed > plan.most_epochs())
+                    || (judged && spent[problem] + needed > newton_epochs)
                     || report.iterations > 40;
                 if judged || earlier.is_infinite() {
                     (*earlier, *work) = (absolute, 0.0);
@@ -244,19 +259,24 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
             .for_each(|(intercept, step)| *intercept += leverage * step);
     }
 
-    fn epoch(&mut self, order: &[u32], run: &Run) -> Result<()> {
+    /// The rows of `order` that have an entry to move.
+    fn unshrunk(&self, order: &[u32]) -> Vec<usize> {
+        let (mut rows, mut count) = (vec![0; order.len() + 1], 0);
+        let k = W::outputs(self.loss.outputs);
+        for i in order.iter().map(|&i| i as usize) {
+            rows[count] = i;
+            count += usize::from(
+                self.shrunk[i * k..][..k].iter().fold(false, |any, &shrunk| any | !shrunk),
+            );
+        }
+        rows.truncate(count);
+        rows
+    }
+
+    fn epoch(&mut self, rows: &[usize], run: &Run) -> Result<()> {
         let (design, loss, mut buffer) = (self.design, self.loss, W::Buffer::default());
         let k = W::outputs(loss.outputs);
         let far = design.matrix.stored() > FAR_ENTRIES;
-        let rows: Vec<usize> = order
-            .iter()
-            .map(|&i| i as usize)
-            .filter(|&i| {
-                !self.shrunk[i * k..][..W::outputs(k)]
-                    .iter()
-                    .fold(true, |all, &shrunk| all & shrunk)
-            })
-            .collect();
         let (mut scores, mut steps) = (vec![0.0; k], vec![0.0; k]);
         for rows in rows.chunks(512) {
             vectorized!(|simd| for (position, &i) in rows.iter().enumerate() {
@@ -419,7 +439,7 @@ impl<'a, W: Weights> CoordinateDescent<'a, W> {
 
     /// By output.
     fn penalties(&self) -> Vec<f64> {
-        let squares = self.weights.squares(self.loss.outputs);
+        let squares = self.weights.products(&self.weights, self.loss.outputs);
         let penalty = |(square, b): (f64, &f64)| {
             0.5 * (square + (b * self.design.intercept_penalty()).powi(2))
         };

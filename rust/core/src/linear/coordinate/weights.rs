@@ -4,8 +4,8 @@ use oxsvm_plugin::{Row, RowBuffer};
 use oxsvm_simd::prelude::*;
 use oxsvm_simd::{Aligned, Real, add_scaled, dot, vectorized};
 
-use super::design::Design;
 use crate::data::rows::dense_single;
+use crate::linear::design::Design;
 
 pub trait Weights {
     /// The number of outputs, if it is a constant. That takes the loops over them away.
@@ -23,8 +23,10 @@ pub trait Weights {
     fn row<'r>(design: &'r Design, index: usize, buffer: &'r mut Self::Buffer) -> Self::Row<'r>;
     /// One output's weights.
     fn of(&self, output: usize) -> impl Iterator<Item = f64>;
-    /// The squared norm of each output's weights.
-    fn squares(&self, outputs: usize) -> Vec<f64>;
+    /// The dot product of each output's weights with its `other` ones.
+    fn products(&self, other: &Self, outputs: usize) -> Vec<f64>;
+    /// Adds each output's `other` weights times its factor, and leaves those at zero.
+    fn take_scaled(&mut self, factors: &[f64], other: &mut Self);
     /// Starts fetching the weights that a row will meet.
     fn prefetch(&self, _design: &Design, _index: usize, _buffer: &mut Self::Buffer) {}
     /// Writes the row's dot product with each output's weights. Those `skipped` may be left.
@@ -70,9 +72,24 @@ impl<T: Real, const ONE: bool> Weights for ByOutput<T, ONE> {
         self.values[output * self.stride..][..self.width].iter().map(|weight| weight.wide())
     }
 
-    fn squares(&self, outputs: usize) -> Vec<f64> {
-        let square = |own: Vec<f64>| vectorized!(|simd| dot(simd, &own, &own));
-        (0..outputs).map(|output| square(self.of(output).collect())).collect()
+    fn products(&self, other: &Self, outputs: usize) -> Vec<f64> {
+        let product = |output| {
+            let theirs = Vec::from_iter(other.of(output));
+            vectorized!(|simd| dot(
+                simd,
+                &self.values[output * self.stride..][..self.width],
+                &theirs
+            ))
+        };
+        (0..outputs).map(product).collect()
+    }
+
+    fn take_scaled(&mut self, factors: &[f64], other: &mut Self) {
+        let lines = self.values.chunks_mut(self.stride).zip(other.values.chunks(self.stride));
+        vectorized!(|simd| for ((own, theirs), &factor) in lines.zip(factors) {
+            add_scaled(simd, own, T::of(factor), theirs);
+        });
+        other.values.fill(T::default());
     }
 
     #[inline(always)]

@@ -2,12 +2,12 @@
 
 use oxsvm_plugin::{Row, RowBuffer};
 use oxsvm_simd::prelude::*;
-use oxsvm_simd::{Aligned, Real, prefetch, vectorized};
+use oxsvm_simd::{Aligned, Real, dot, prefetch, vectorized};
 
-use super::design::Design;
 use super::weights::Weights;
 use crate::data::FAR_WEIGHTS;
 use crate::data::rows::{add_row, dot_row};
+use crate::linear::design::Design;
 
 /// If it is `FULL`, there are exactly `L` outputs.
 pub struct Lanes<T, const L: usize, const FULL: bool> {
@@ -20,6 +20,13 @@ impl<T: Real, const L: usize, const FULL: bool> Lanes<T, L, FULL> {
     #[inline(always)]
     fn block(&self, index: usize) -> &[T] {
         &self.values[index * self.width * L..][..self.width * L]
+    }
+
+    #[inline(always)]
+    fn padded(values: &[f64]) -> [T; L] {
+        let mut lanes = [T::default(); L];
+        lanes.iter_mut().zip(values).for_each(|(lane, &value)| *lane = T::of(value));
+        lanes
     }
 }
 
@@ -41,15 +48,33 @@ impl<T: Real, const L: usize, const FULL: bool> Weights for Lanes<T, L, FULL> {
         self.block(output / L).as_chunks::<L>().0.iter().map(move |line| line[output % L].wide())
     }
 
-    fn squares(&self, outputs: usize) -> Vec<f64> {
+    fn products(&self, other: &Self, outputs: usize) -> Vec<f64> {
         let sum_block = |index| {
-            let mut sums = [0.0; L];
-            vectorized!(|_| for line in self.block(index).as_chunks::<L>().0 {
-                (0..L).for_each(|lane| sums[lane] += line[lane].wide().powi(2));
+            let (own, theirs, mut sums) = (self.block(index), other.block(index), [0.0; L]);
+            if L == 1 {
+                return [vectorized!(|simd| dot(simd, own, theirs)).wide(); L];
+            }
+            let lines = own.as_chunks::<L>().0.iter().zip(theirs.as_chunks::<L>().0);
+            vectorized!(|_| for (a, b) in lines {
+                (0..L).for_each(|lane| sums[lane] += a[lane].wide() * b[lane].wide());
             });
             sums
         };
         (0..outputs.div_ceil(L)).flat_map(sum_block).take(outputs).collect()
+    }
+
+    fn take_scaled(&mut self, factors: &[f64], other: &mut Self) {
+        let size = self.width * L;
+        let blocks = self.values.chunks_mut(size).zip(other.values.chunks_mut(size));
+        for ((own, theirs), factors) in blocks.zip(factors.chunks(L)) {
+            let factors = Self::padded(factors);
+            let lines = own.as_chunks_mut::<L>().0.iter_mut().zip(theirs.as_chunks_mut::<L>().0);
+            vectorized!(|_| for (line, other) in lines {
+                let (mut sums, other) = (*line, std::mem::replace(other, [T::default(); L]));
+                (0..L).for_each(|lane| sums[lane] += factors[lane] * other[lane]);
+                *line = sums;
+            });
+        }
     }
 
     #[inline(always)]
@@ -93,8 +118,7 @@ impl<T: Real, const L: usize, const FULL: bool> Weights for Lanes<T, L, FULL> {
                 add_row(simd, bytemuck::cast_slice_mut(block), steps[0], row);
                 continue;
             }
-            let (lines, mut factors) = (block.as_chunks_mut::<L>().0, [T::default(); L]);
-            factors.iter_mut().zip(steps).for_each(|(factor, &step)| *factor = T::of(step));
+            let (lines, factors) = (block.as_chunks_mut::<L>().0, Self::padded(steps));
             row.for_each(
                 #[inline(always)]
                 |column, x| {
