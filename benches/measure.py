@@ -19,11 +19,14 @@ from random_jobs import draw
 
 # Every library's call is repeated until this much time is spent, or five times.
 REPEAT_SECONDS = 1.5
+# A first call also waits for fresh memory, so one below this is always repeated. Two such calls end
+# within any job's patience.
+REPEATED_BELOW = 5.5
 
 
 def best_time(call: Callable[[], Any], seconds: float = REPEAT_SECONDS) -> float:
     times: list[float] = []
-    while len(times) < 5 and sum(times) < seconds:
+    while len(times) < 5 and sum(times) < (REPEATED_BELOW if len(times) < 2 else seconds):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

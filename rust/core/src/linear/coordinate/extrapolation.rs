@@ -57,9 +57,7 @@ impl<W: Weights> CoordinateDescent<'_, W> {
                     slopes[e] += steps[e] * (edge - ridge * dual);
                     curvatures[e] += steps[e] * ridge * step;
                 }
-                if steps.iter().fold(false, |any, &step| any | (step != 0.0)) {
-                    change.add(simd, W::row(design, i, &mut buffer), steps);
-                }
+                change.add(simd, W::row(design, i, &mut buffer), steps);
             });
             run.check()?;
         }
